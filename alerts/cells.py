@@ -1,0 +1,99 @@
+"""Reading the current state. Staleness is decided here, against the time, so nothing can freeze on green."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from django.db import connection
+
+from alerts.judge import Memory, State, state_at
+from alerts.state import limits_for, memories_in
+from probes.catalog import Catalog, SeriesInfo
+from probes.errors import MeshglassError
+from probes.mesh.metrics import METRICS, Metric
+from probes.mesh.model import Grid, Limits
+from probes.storage.arrays import array_parameter
+from probes.text import suggest
+
+WORST_FIRST: tuple[State, ...] = ("critical", "warning", "failed", "stale", "pending", "ok")
+
+
+class NotFound(MeshglassError):
+    pass
+
+
+@dataclass(slots=True)
+class Cell:
+    grid: Grid
+    series: SeriesInfo
+    state: State
+    memory: Memory
+
+    @property
+    def metric(self) -> Metric:
+        return METRICS[self.grid.metric]
+
+    @property
+    def limits(self) -> Limits:
+        return limits_for(self.grid, self.series)
+
+    @property
+    def value(self) -> float | None:
+        return None if self.state in ("failed", "stale", "pending") else self.memory.value
+
+    @property
+    def since(self) -> float | None:
+        if self.state == "stale":
+            return self.memory.time + self.grid.stale_after_s
+        return self.memory.since or None
+
+    @property
+    def rank(self) -> tuple[int, float]:
+        """Sorts the worst first."""
+        return WORST_FIRST.index(self.state), (self.value or 0) * (1 if self.metric.low_is_bad else -1)
+
+
+def find_grid(catalog: Catalog, name: str) -> Grid:
+    if name not in catalog.mesh.grids:
+        raise NotFound(f"unknown grid '{name[:100]}'. {suggest(name, catalog.mesh.grids)}")
+    return catalog.mesh.grids[name]
+
+
+def select(catalog: Catalog, grid: Grid, source: str | None, dest: str | None) -> list[SeriesInfo]:
+    """The grid's series, or those from or to a host. An empty selection is an error."""
+    for name in (source, dest):
+        if name is not None and name not in catalog.mesh.hosts:
+            raise NotFound(f"unknown host '{name[:100]}'. {suggest(name, catalog.mesh.hosts)}")
+    if source is None and dest is None:
+        return catalog.active_by_test[grid.test]
+    if source is not None and dest is not None:
+        candidates = [info] if (info := catalog.by_name.get((grid.test, source, dest))) else []
+    else:
+        candidates = catalog.by_host.get(source or dest or "", [])
+    selected = [
+        info
+        for info in candidates
+        if info.active and info.test == grid.test and source in (None, info.source) and dest in (None, info.dest)
+    ]
+    if not selected:
+        raise NotFound(f"grid {grid.name} has no path from {source or 'any host'} to {dest or 'any host'}")
+    return selected
+
+
+def read_cells(wanted: Sequence[tuple[Grid, SeriesInfo]], now: float) -> list[Cell]:
+    if not wanted:
+        return []
+    with connection.cursor() as cursor:
+        cursor.execute(
+            "SELECT series_id, memory FROM alerts_seriesstate WHERE series_id = ANY(%s::int[])",
+            [array_parameter([series.id for _, series in wanted], "int")],
+        )
+        blobs = dict(cursor.fetchall())
+    cells = []
+    for grid, series in wanted:
+        memory = memories_in(blobs.get(series.id)).get(grid.name) or Memory()
+        cells.append(Cell(grid, series, state_at(memory, grid, now), memory))
+    return cells
+
+
+def read_grid(grid: Grid, series: Sequence[SeriesInfo], now: float) -> list[Cell]:
+    return read_cells([(grid, info) for info in series], now)

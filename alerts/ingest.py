@@ -1,0 +1,141 @@
+"""Taking results in: check, store and judge, in one transaction."""
+
+import json
+from collections.abc import Sequence
+from datetime import datetime
+
+import msgspec
+from django.db import DataError, transaction
+from msgspec import Struct
+
+from alerts.state import judge_new
+from probes.catalog import Catalog, SeriesInfo, current_catalog
+from probes.errors import MeshglassError
+from probes.fleet import silent_hosts
+from probes.locks import Lock, hold
+from probes.results import MAX_BATCH, Result, contradiction
+from probes.storage.read import BEGINNING
+from probes.storage.write import Entry, store
+from probes.text import decode, suggest
+
+_CLOCK_SLACK_S = 30
+
+_split = msgspec.json.Decoder(list[msgspec.Raw]).decode
+_decode_result = msgspec.json.Decoder(Result).decode
+
+
+class Rejection(Struct):
+    index: int
+    error: str
+
+
+class Receipt(Struct):
+    stored: int
+    duplicates: int
+    rejected: list[Rejection]
+
+
+class TooManyResults(MeshglassError):
+    pass
+
+
+def _items(body: bytes) -> Sequence[msgspec.Raw | bytes]:
+    try:
+        return _split(body)
+    except (msgspec.DecodeError, RecursionError):
+        pass
+    # A byte-order mark, or a NaN in one result, must not cost the others.
+    try:
+        items = json.loads(decode(body))
+        if isinstance(items, list):
+            return [json.dumps(item).encode() for item in items[: MAX_BATCH + 1]]
+    except (ValueError, RecursionError) as error:
+        raise MeshglassError(f"the body is not JSON: {error}") from error
+    raise MeshglassError("the body must be a JSON list of results, even for one")
+
+
+def ingest(body: bytes, now: datetime, reporter: str | None = None) -> Receipt:
+    """`reporter` is the host whose token was used, which may report only its own series."""
+    items = _items(body)
+    if len(items) > MAX_BATCH:
+        raise TooManyResults(f"a batch may hold {MAX_BATCH:,} results at most")
+    receipt = Receipt(0, 0, [])
+    results = []
+    for index, item in enumerate(items):
+        try:
+            results.append((index, _decode_result(item)))
+        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+            receipt.rejected.append(Rejection(index, str(error)))
+    if results:
+        _take(results, now, reporter, receipt)
+    receipt.rejected.sort(key=lambda rejection: rejection.index)
+    return receipt
+
+
+def _take(results: list[tuple[int, Result]], now: datetime, reporter: str | None, receipt: Receipt) -> None:
+    try:
+        with transaction.atomic():
+            hold(Lock.MESH, shared=True)
+            catalog = current_catalog()
+            entries, rejected = _check(results, catalog, now.timestamp(), reporter)
+            new = store(entries)
+            judge_new(catalog, _worth_judging(new, catalog, now), now.timestamp())
+    except DataError as error:
+        # The database refused some value, such as a NUL in a text. Halve the batch until it stands alone.
+        if len(results) == 1:
+            receipt.rejected.append(Rejection(results[0][0], f"cannot be stored: {str(error).splitlines()[0]}"))
+            return
+        results = sorted(results, key=lambda item: item[1].time or now)
+        _take(results[: len(results) // 2], now, reporter, receipt)
+        _take(results[len(results) // 2 :], now, reporter, receipt)
+    else:
+        receipt.stored += len(new)
+        receipt.duplicates += len(entries) - len(new)
+        receipt.rejected += rejected
+
+
+def _check(
+    results: list[tuple[int, Result]], catalog: Catalog, now: float, reporter: str | None
+) -> tuple[list[Entry], list[Rejection]]:
+    entries: list[Entry] = []
+    rejected: list[Rejection] = []
+    earliest = BEGINNING.timestamp()
+    problem: str | None
+    for index, result in results:
+        if result.test is None or result.source is None or result.dest is None or result.time is None:
+            problem = "a result needs test, source, dest and time"
+        elif (series := catalog.find(result.test, result.source, result.dest, result.ip_version)) is None:
+            problem = _why_unknown(result.test, result.source, result.dest, catalog, explain=len(rejected) < 20)
+        elif reporter is not None and reporter != series.source and reporter != series.dest:
+            problem = f"the token of {reporter} may report only paths that start or end there"
+        elif (time := result.time.timestamp()) > now + _CLOCK_SLACK_S:
+            problem = f"its time is {time - now:.0f} s in the future; check the clocks"
+        elif time < earliest:
+            problem = f"its time is before {BEGINNING.year}; check the clock"
+        elif (problem := contradiction(result, series.kind)) is None:
+            entries.append(Entry(series, time, result))
+            continue
+        rejected.append(Rejection(index, problem))
+    return entries, rejected
+
+
+def _why_unknown(test: str, source: str, dest: str, catalog: Catalog, *, explain: bool) -> str:
+    mesh = catalog.mesh
+    for what, name, known in (("test", test, mesh.tests), ("host", source, mesh.hosts), ("host", dest, mesh.hosts)):
+        if name not in known:
+            return f"unknown {what} '{name[:100]}'. {suggest(name, known) if explain else ''}".strip()
+    return f"test {test} does not measure {source} -> {dest}, or not over that IP version"
+
+
+def _worth_judging(entries: list[Entry], catalog: Catalog, now: datetime) -> list[Entry]:
+    """Failing to reach a dead agent is no news of the path. Left unjudged, its row and column both go stale."""
+    entries = [entry for entry in entries if entry.series.active]
+    if not any(entry.result.outcome == "failed" for entry in entries):
+        return entries
+    silent = silent_hosts(catalog, now)
+
+    def peer_is_dead(series: SeriesInfo) -> bool:
+        peer = series.source if catalog.runner(series) == series.dest else series.dest
+        return series.kind in ("latency", "throughput") and peer in silent
+
+    return [entry for entry in entries if entry.result.outcome != "failed" or not peer_is_dead(entry.series)]

@@ -1,0 +1,26 @@
+from django.db import models
+
+from probes.models import Series
+
+
+class SeriesState(models.Model):
+    """Every check on one active series. One row serves all its grids, so that a result costs one update."""
+
+    series = models.OneToOneField(Series, models.PROTECT, primary_key=True)
+    test = models.TextField(db_index=True)
+    newest = models.FloatField(null=True)  # Unix time of the newest result judged
+    states = models.JSONField(default=dict)  # grid -> state, as of its last Transition
+    memory = models.BinaryField(null=True)  # grid -> alerts.judge.Memory, as MessagePack
+
+
+class Transition(models.Model):
+    """A cell's change of state, written in the transaction that caused it."""
+
+    series = models.ForeignKey(Series, models.PROTECT, db_constraint=False)
+    grid = models.TextField()
+    time = models.DateTimeField()
+    old = models.TextField()
+    new = models.TextField()
+
+    class Meta:
+        indexes = [models.Index(fields=["grid", "id"], name="transition_newest")]

@@ -1,0 +1,197 @@
+"""Keeping the current-state table: judge new results, replay history after a change, sweep the silent."""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime, timedelta
+from functools import lru_cache
+from itertools import groupby
+
+import msgspec
+from django.db import connection, transaction
+
+from alerts.judge import Memory, State, judge, state_at
+from alerts.models import SeriesState, Transition
+from probes.catalog import Catalog, SeriesInfo, current_catalog
+from probes.locks import Lock, hold
+from probes.mesh.model import Grid, Limits
+from probes.storage import read
+from probes.storage.arrays import array_parameter
+from probes.storage.write import Entry
+
+_KEEP_TRANSITIONS = timedelta(days=400)
+_MOST_REPLAYED = 2000  # results of one series
+_REPLAYED_AT_ONCE = 50_000
+
+_decode_memory = msgspec.msgpack.Decoder(dict[str, Memory]).decode
+_encode_memory = msgspec.msgpack.Encoder().encode
+_decode_states = msgspec.json.Decoder(dict[str, State]).decode
+
+
+def memories_in(blob: bytes | None) -> dict[str, Memory]:
+    return _decode_memory(blob) if blob else {}
+
+
+def limits_for(grid: Grid, series: SeriesInfo) -> Limits:
+    override = grid.override_for(series.source, series.dest) if grid.overrides else None
+    return override.limits if override else grid.limits
+
+
+@lru_cache(maxsize=1)
+def grids_by_test(catalog: Catalog) -> dict[str, list[Grid]]:
+    grids: dict[str, list[Grid]] = {name: [] for name in catalog.mesh.tests}
+    for grid in catalog.mesh.grids.values():
+        grids[grid.test].append(grid)
+    return grids
+
+
+def _by_series(entries: Iterable[Entry]) -> dict[int, list[Entry]]:
+    return {key: list(group) for key, group in groupby(entries, lambda entry: entry.series.id)}
+
+
+class _Changes:
+    """Rows to write back, and the transitions that go with them."""
+
+    def __init__(self, now: float) -> None:
+        self._now = now
+        self._rows: list[tuple[int, float | None, str | None, bytes]] = []
+        self._transitions: list[tuple[int, str, float, State, State]] = []
+
+    @staticmethod
+    def lock(ids: Iterable[int]) -> list[tuple[int, float | None, str, bytes | None]]:
+        with connection.connection.cursor(binary=True) as cursor:
+            return list(
+                cursor.execute(
+                    "SELECT series_id, newest, states::text, memory FROM alerts_seriesstate"
+                    " WHERE series_id = ANY(%s::int[]) ORDER BY series_id FOR NO KEY UPDATE",
+                    [array_parameter(list(ids), "int")],
+                )
+            )
+
+    def add(
+        self, series_id: int, grids: list[Grid], newest: float | None, recorded: str, memories: dict[str, Memory]
+    ) -> None:
+        before = _decode_states(recorded)
+        after = {grid.name: state_at(memories[grid.name], grid, self._now) for grid in grids}
+        changed = None
+        if after != before:
+            changed = msgspec.json.encode(after).decode()
+            for name, state in after.items():
+                if state != (old := before.get(name, "pending")):
+                    self._transitions.append((series_id, name, self._now, old, state))
+        self._rows.append((series_id, newest, changed, _encode_memory(memories)))
+
+    def save(self) -> None:
+        with connection.cursor() as cursor:
+            if self._rows:
+                cursor.execute(
+                    """UPDATE alerts_seriesstate s SET newest = u.newest, states = coalesce(u.states, s.states),
+                         memory = decode(u.memory, 'base64')
+                       FROM unnest(%s::int[], %s::float8[], %s::jsonb[], %s::text[]) u(id, newest, states, memory)
+                       WHERE s.series_id = u.id""",
+                    list(map(array_parameter, zip(*self._rows, strict=True), ("int", "float8", "jsonb", "bytea"))),
+                )
+            if self._transitions:
+                kinds = ("int", "text", "float8", "text", "text")
+                cursor.execute(
+                    """INSERT INTO alerts_transition (series_id, grid, time, old, new)
+                       SELECT id, grid, to_timestamp(at), was, becomes
+                       FROM unnest(%s::int[], %s::text[], %s::float8[], %s::text[], %s::text[])
+                         u(id, grid, at, was, becomes)""",
+                    list(map(array_parameter, zip(*self._transitions, strict=True), kinds)),
+                )
+
+
+def judge_new(catalog: Catalog, entries: Iterable[Entry], now: float) -> None:
+    """Entries come by series and then time. One older than its series' state only fills history."""
+    by_series, grids_of, changes = _by_series(entries), grids_by_test(catalog), _Changes(now)
+    if not by_series:
+        return
+    for series_id, newest, recorded, blob in changes.lock(by_series):
+        results = by_series[series_id]
+        series, latest, _ = results[-1]
+        if newest is not None and latest <= newest:
+            continue
+        grids, memories = grids_of[series.test], memories_in(blob)
+        for grid in grids:
+            memory = memories.get(grid.name) or memories.setdefault(grid.name, Memory())
+            limits = limits_for(grid, series)
+            for _, time, result in results:
+                if time > memory.time:
+                    judge(memory, grid, limits, result, time)
+        changes.add(series_id, grids, latest, recorded, memories)
+    changes.save()
+
+
+def follow_mesh(old: Catalog, new: Catalog, now: float) -> None:
+    """Give every active series a row, and judge changed grids again from stored results."""
+    SeriesState.objects.filter(series__active=False).delete()
+    with connection.cursor() as cursor:
+        cursor.execute(
+            """INSERT INTO alerts_seriesstate (series_id, test, states)
+               SELECT id, test, '{}' FROM probes_series WHERE active ON CONFLICT DO NOTHING"""
+        )
+        cursor.execute("ANALYZE probes_series, alerts_seriesstate")
+    old_grids = dict(grids_by_test(old))
+    for test, grids in grids_by_test(new).items():
+        same_grids = old_grids.get(test) == grids
+        series = [
+            info
+            for info in new.active_by_test[test]
+            if (was := old.series.get(info.id)) and not (same_grids and was.active)
+        ]
+        every_s = new.mesh.tests[test].every_s
+        depth = min(_MOST_REPLAYED, max(int(grid.window_s / every_s) + grid.confirm + 1 for grid in grids))
+        step = _REPLAYED_AT_ONCE // depth
+        for first in range(0, len(series), step):
+            _replay(series[first : first + step], grids, old_grids.get(test, []), depth, now)
+
+
+def _replay(series: Sequence[SeriesInfo], grids: list[Grid], old_grids: list[Grid], depth: int, now: float) -> None:
+    history, changes = _by_series(read.latest(series, read.BEGINNING, depth)), _Changes(now)
+    infos = {info.id: info for info in series}
+    for series_id, newest, recorded, blob in changes.lock(infos):
+        results = [entry for entry in history.get(series_id, ()) if newest is None or entry.time <= newest]
+        newest = newest or (results[-1].time if results else None)
+        before, memories = memories_in(blob), {}
+        for grid in grids:
+            previous = before.get(grid.name)
+            if previous and grid in old_grids:
+                memories[grid.name] = previous
+                continue
+            memory = memories[grid.name] = Memory()
+            limits = limits_for(grid, infos[series_id])
+            for _, time, result in results:
+                judge(memory, grid, limits, result, time)
+            if newest and not results:  # they have expired
+                memory.state, memory.time = "stale", newest
+            if previous and previous.state == memory.state:
+                memory.since = min(memory.since, previous.since)
+        changes.add(series_id, grids, newest, recorded, memories)
+    changes.save()
+
+
+def sweep(now: datetime) -> None:
+    """Record that silent cells have gone stale. Readers do not wait for this: they compare with the time."""
+    with transaction.atomic(), connection.cursor() as cursor:
+        hold(Lock.MESH, shared=True)
+        for grid in current_catalog().mesh.grids.values():
+            cursor.execute(
+                """WITH silent AS (
+                     SELECT series_id, newest, states ->> %(grid)s::text AS was FROM alerts_seriesstate
+                     WHERE test = %(test)s AND newest < %(cutoff)s AND states ->> %(grid)s::text <> 'stale'
+                     FOR NO KEY UPDATE SKIP LOCKED),
+                   marked AS (
+                     UPDATE alerts_seriesstate s SET states = states || jsonb_build_object(%(grid)s::text, 'stale')
+                     FROM silent WHERE s.series_id = silent.series_id)
+                   INSERT INTO alerts_transition (series_id, grid, time, old, new)
+                   SELECT series_id, %(grid)s::text, to_timestamp(newest + %(after)s), was, 'stale' FROM silent""",
+                {
+                    "grid": grid.name,
+                    "test": grid.test,
+                    "after": grid.stale_after_s,
+                    "cutoff": now.timestamp() - grid.stale_after_s,
+                },
+            )
+
+
+def expire_transitions(now: datetime) -> None:
+    Transition.objects.filter(time__lt=now - _KEEP_TRANSITIONS).delete()

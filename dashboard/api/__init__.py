@@ -1,0 +1,31 @@
+"""/api/v1. docs/api.md describes it."""
+
+from django.conf import settings
+from django.core.exceptions import RequestDataTooBig
+from django.db import InterfaceError, OperationalError
+from django.http import HttpRequest, HttpResponse
+from ninja import NinjaAPI
+from ninja.errors import ValidationError
+
+from dashboard.api import admin, grids, pairs, results
+from dashboard.views.errors import error_response, respond_to
+from probes.errors import MeshglassError
+from probes.version import __version__
+
+api = NinjaAPI(title="Meshglass", version=__version__, docs_url=None, urls_namespace="api")
+for module in (results, grids, pairs, admin):
+    api.add_router("", module.router)
+
+
+def _expected(request: HttpRequest, error: Exception | type[Exception]) -> HttpResponse:
+    if isinstance(error, ValidationError):
+        first = error.errors[0]
+        return error_response(request, 400, f"{first['loc'][-1]}: {first['msg']}")
+    if isinstance(error, RequestDataTooBig):
+        return error_response(request, 413, f"the body is over {settings.DATA_UPLOAD_MAX_MEMORY_SIZE:,} bytes")
+    assert isinstance(error, Exception)
+    return respond_to(request, error)
+
+
+for kind in (MeshglassError, OperationalError, InterfaceError, ValidationError, RequestDataTooBig):
+    api.add_exception_handler(kind, _expected)

@@ -1,0 +1,96 @@
+"""The mesh, its hosts and their tokens."""
+
+from typing import Annotated, Literal
+
+from django.http import HttpRequest, HttpResponse
+from django.http.request import split_domain_port
+from django.utils import timezone
+from msgspec import Meta, Struct
+from ninja import Router
+
+from alerts.apply import apply_mesh
+from alerts.cells import NotFound
+from dashboard import tokens
+from dashboard.api.wire import body_as, reply
+from dashboard.models import ApiToken
+from probes import fleet
+from probes.agent.messages import CheckIn, CheckInReply
+from probes.catalog import current_catalog
+from probes.errors import MeshglassError
+from probes.mesh.reader import MAX_FILE_BYTES
+from probes.models import Host, MeshRevision
+from probes.text import decode, suggest
+
+router = Router(tags=["administration"])
+
+
+class NewToken(Struct):
+    name: Annotated[str, Meta(pattern=r"^[\w.@-]{1,100}\Z")]
+    role: Literal["admin", "read"]
+
+
+@router.get("mesh")
+def get_mesh(request: HttpRequest) -> HttpResponse:
+    """The mesh file in force, as it was written."""
+    tokens.require(request, "admin")
+    revision = MeshRevision.objects.order_by("id").last()
+    return reply({"text": revision and revision.text, "applied": revision and revision.applied})
+
+
+@router.put("mesh")
+def put_mesh(request: HttpRequest, dry_run: bool = False, file: str = "mesh") -> HttpResponse:
+    """Apply the mesh file in the body, whole or not at all."""
+    tokens.require(request, "admin")
+    text = decode(request.body)
+    if len(text) > MAX_FILE_BYTES:
+        raise MeshglassError(f"{file} is larger than the limit of {MAX_FILE_BYTES:,} bytes")
+    return reply(apply_mesh(text, file, timezone.now(), dry_run=dry_run))
+
+
+@router.get("hosts")
+def list_hosts(request: HttpRequest) -> HttpResponse:
+    """The mesh's hosts, and what is known of their agents."""
+    mesh, now = current_catalog().mesh, timezone.now()
+    agents = Host.objects.in_bulk(mesh.hosts, field_name="name")
+    hosts = [
+        {field: getattr(host, field) for field in ("name", "label", "site", "ipv4", "ipv6", "agent")}
+        | {
+            "local": host.runs_beside_centre,
+            "online": agents[name].last_seen is not None and not agents[name].is_silent(now, mesh.check_in_s),
+            "last_seen": agents[name].last_seen,
+            "agent_version": agents[name].agent_version or None,
+            "problem": agents[name].problem or None,
+        }
+        for name, host in mesh.hosts.items()
+    ]
+    return reply({"hosts": hosts})
+
+
+@router.post("hosts/{name}/token")
+def issue_agent_token(request: HttpRequest, name: str) -> HttpResponse:
+    """A new token for the host's agent. The one before stops working."""
+    tokens.require(request, "admin")
+    hosts = current_catalog().mesh.hosts
+    if name not in hosts:
+        raise NotFound(f"unknown host '{name[:100]}'. {suggest(name, hosts)}")
+    if not hosts[name].agent:
+        raise MeshglassError(f"{name} has `agent: false` in the mesh file")
+    return reply({"token": tokens.issue_agent_token(Host.objects.get(name=name))})
+
+
+@router.post("tokens")
+def issue_api_token(request: HttpRequest) -> HttpResponse:
+    """A new token, from {"name", "role"}. Any token of that name stops working."""
+    tokens.require(request, "admin")
+    wanted = body_as(request, NewToken)
+    if ApiToken.objects.filter(name=wanted.name).exclude(role=wanted.role).exists():
+        raise MeshglassError(f"a token named {wanted.name} has another role; choose another name")
+    return reply({"token": tokens.issue_api_token(wanted.name, wanted.role)})
+
+
+@router.post("agent/check-in", include_in_schema=False)
+def check_in(request: HttpRequest) -> HttpResponse:
+    host = Host.objects.get(name=tokens.require(request, "agent").name)
+    centre_host = split_domain_port(request.get_host())[0].strip("[]")
+    plan = fleet.check_in(host, body_as(request, CheckIn), current_catalog(), centre_host, timezone.now())
+    return reply(CheckInReply(timezone.now().timestamp(), plan))

@@ -1,0 +1,86 @@
+"""State, as the plain data that the API and the pages share."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from alerts import explain
+from alerts.cells import Cell, NotFound, read_cells
+from alerts.snapshot import Snapshot
+from alerts.state import grids_by_test
+from probes.catalog import Catalog, SeriesInfo
+from probes.mesh.metrics import METRICS
+from probes.mesh.model import Host
+from probes.text import suggest
+
+
+def _moment(time: float | None) -> str | None:
+    return datetime.fromtimestamp(time, UTC).isoformat().replace("+00:00", "Z") if time else None
+
+
+def cell(cell: Cell, reason: str) -> dict[str, Any]:
+    limits = cell.limits
+    return {
+        "source": cell.series.source,
+        "dest": cell.series.dest,
+        "state": cell.state,
+        "value": cell.value,
+        "unit": cell.metric.unit,
+        "reason": reason,
+        "since": _moment(cell.since),
+        "measured": _moment(cell.memory.time),
+        "ip_version": cell.series.ip_version,
+        "warning": limits.warning,
+        "critical": limits.critical,
+    }
+
+
+def wall(catalog: Catalog, snapshots: Sequence[Snapshot]) -> dict[str, Any]:
+    shown = {name for shot in snapshots for name in (*shot.layout.sources, *shot.layout.dests)}
+    return {
+        "labels": {name: host.label for name, host in catalog.mesh.hosts.items() if name in shown},
+        "grids": [_board(catalog, shot) for shot in snapshots],
+    }
+
+
+def _board(catalog: Catalog, shot: Snapshot) -> dict[str, Any]:
+    grid, metric = shot.grid, METRICS[shot.grid.metric]
+    return {
+        "name": grid.name,
+        "title": grid.title,
+        "method": explain.method(grid, catalog),
+        "legend": explain.legend(grid),
+        "sources": shot.layout.sources,
+        "dests": shot.layout.dests,
+        "states": shot.letters,
+        "values": shot.values and [None if value is None else metric.show(value) for value in shot.values],
+        "counts": shot.counts,
+        "problems": [cell(*problem) for problem in shot.problems],
+    }
+
+
+def pair_series(catalog: Catalog, source: str, dest: str) -> list[SeriesInfo]:
+    """Both directions, retired series included."""
+    for name in (source, dest):
+        if name not in catalog.by_host and name not in catalog.mesh.hosts:
+            raise NotFound(f"unknown host '{name[:100]}'. {suggest(name, catalog.mesh.hosts)}")
+    series = catalog.between(source, dest) + catalog.between(dest, source)
+    if not series:
+        raise NotFound(f"no test has measured between {source} and {dest}")
+    return series
+
+
+def pair_ends(catalog: Catalog, source: str, dest: str) -> list[Host]:
+    return [catalog.mesh.hosts.get(name) or Host(name=name, label=name) for name in (source, dest)]
+
+
+def pair_cells(catalog: Catalog, source: str, dest: str, now: float) -> list[dict[str, Any]]:
+    active = (info for info in pair_series(catalog, source, dest) if info.active)
+    order = list(catalog.mesh.grids)
+    wanted = [(grid, info) for info in active for grid in grids_by_test(catalog)[info.test]]
+    cells = read_cells(sorted(wanted, key=lambda item: order.index(item[0].name)), now)
+    return [
+        cell(one, reason)
+        | {"grid": one.grid.name, "title": one.grid.title, "test": one.grid.test, "metric": one.grid.metric}
+        for one, reason in zip(cells, explain.reasons(cells, catalog, now), strict=True)
+    ]

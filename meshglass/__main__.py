@@ -1,0 +1,3 @@
+from meshglass.cli import main
+
+main()

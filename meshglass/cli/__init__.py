@@ -1,0 +1,39 @@
+"""The `meshglass` command. Subcommands import their machinery late, so an agent never loads Django."""
+
+import sys
+
+import click
+
+from meshglass.cli import lab, measuring, mesh, serving
+from probes.errors import MeshglassError
+from probes.version import __version__
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__, prog_name="meshglass")
+def meshglass() -> None:
+    """Measure every path of a network mesh, and show it as a coloured grid."""
+
+
+for command in (
+    *(serving.up, serving.agent, mesh.plan, mesh.apply, mesh.token),
+    *(measuring.probe, measuring.responder, measuring.parse, lab.lab),
+):
+    meshglass.add_command(command)
+
+
+def main() -> None:
+    try:
+        status = meshglass.main(prog_name="meshglass", standalone_mode=False)
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        status = 2
+    except click.ClickException as error:
+        click.echo(f"error: {' '.join(error.format_message().split())}", err=True)
+        status = 2
+    except MeshglassError as error:
+        click.echo(f"error: {error}", err=True)
+        status = 1
+    except click.Abort:
+        status = 130
+    sys.exit(status)

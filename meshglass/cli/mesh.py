@@ -1,0 +1,140 @@
+"""Commands about the mesh file and the centre that holds it."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote, urlencode
+
+import click
+
+from meshglass.cli.options import PATH, print_json
+from meshglass.stack.datadir import DataDir
+from probes.errors import MeshglassError
+from probes.text import read_token
+from probes.units import format_bytes, format_seconds
+
+if TYPE_CHECKING:
+    from probes.client import Centre
+    from probes.mesh.model import Mesh
+
+
+def _centre_options(command: Callable[..., None]) -> Callable[..., None]:
+    for option in (
+        click.option("--data", type=PATH, help="The data directory of a `meshglass up`; it gives the other two."),
+        click.option("--token-file", type=PATH, envvar="MESHGLASS_TOKEN_FILE", help="Holds an admin token."),
+        click.option("--server", envvar="MESHGLASS_SERVER", metavar="URL", help="The centre."),
+    ):
+        command = option(command)
+    return command
+
+
+def _centre(server: str | None, token_file: Path | None, data: Path | None) -> "Centre":
+    from probes.client import Centre
+
+    folder = DataDir(data) if data else DataDir.default()
+    local_url = folder.url_file.read_text().strip() if folder.url_file.exists() else None
+    server = server or local_url
+    if server is None:
+        raise MeshglassError(
+            f"no `meshglass up` is running in {folder.path}; give --data, or --server and --token-file"
+        )
+    # The local admin token is never sent to some other server unasked.
+    if token_file is None and data is None and server.rstrip("/") != local_url:
+        raise MeshglassError("--server needs --token-file")
+    return Centre(server, read_token(token_file or folder.admin_token_file))
+
+
+def _table(rows: Sequence[Sequence[object]]) -> None:
+    widths = [max(len(str(cell)) for cell in column) for column in zip(*rows, strict=True)]
+    for row in rows:
+        click.echo("  ".join(str(cell).ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+    click.echo()
+
+
+@click.command()
+@click.argument("file", type=PATH)
+@click.option("--json", "as_json", is_flag=True, help="Every pair, as JSON.")
+def plan(file: Path, as_json: bool) -> None:
+    """Check a mesh file, and show what it would measure and cost. Uses no server, DNS or packets."""
+    from probes.mesh.reader import parse_mesh, read_mesh_text
+
+    reading = parse_mesh(read_mesh_text(file), str(file))
+    if as_json:
+        print_json(_plan_as_data(reading.mesh) | {"warnings": reading.warnings})
+        return
+    _print_plan(reading.mesh)
+    for warning in reading.warnings:
+        click.echo(f"warning: {warning}")
+
+
+def _plan_as_data(mesh: "Mesh") -> dict[str, Any]:
+    from probes.mesh.preview import disk_bytes_per_day, load_by_host
+
+    tests = {
+        test.name: {
+            "kind": test.kind,
+            "every_s": test.every_s,
+            "pairs": [[mesh.hosts[end].address(family) for end in ends] for *ends, family in mesh.paths(test)],
+        }
+        for test in mesh.tests.values()
+    }
+    costs = {"load": load_by_host(mesh), "disk_bytes_per_day": round(disk_bytes_per_day(mesh))}
+    return {"tests": tests, "grids": mesh.grids, **costs}
+
+
+def _print_plan(mesh: "Mesh") -> None:
+    from probes.mesh.metrics import METRICS
+    from probes.mesh.preview import disk_bytes_per_day, load_by_host
+
+    tests = [(t.name, t.kind, format_seconds(t.every_s), f"{len(mesh.paths(t)):,}") for t in mesh.tests.values()]
+    _table([("TEST", "KIND", "EVERY", "PAIRS"), *tests])
+    grids = []
+    for grid in mesh.grids.values():
+        limits = (
+            "-" if x is None else METRICS[grid.metric].show(x) for x in (grid.limits.warning, grid.limits.critical)
+        )
+        grids.append((grid.name, grid.test, grid.metric, *limits, format_seconds(grid.stale_after_s)))
+    _table([("GRID", "TEST", "METRIC", "WARNING", "CRITICAL", "STALE AFTER"), *grids])
+    hosts = [
+        (name, load.streams, load.packets_per_s, f"{load.runs_per_day:,.0f}", f"{load.throughput_share:.1%}")
+        for name, load in load_by_host(mesh).items()
+    ]
+    _table([("HOST", "STREAMS", "PACKETS/S", "PINGS AND TRACES/DAY", "IN THROUGHPUT TESTS"), *hosts])
+    click.echo(f"Disk: about {format_bytes(disk_bytes_per_day(mesh))} of raw results a day")
+
+
+@click.command()
+@click.argument("file", type=PATH)
+@click.option("--dry-run", is_flag=True, help="Only show the difference.")
+@_centre_options
+def apply(file: Path, dry_run: bool, **where: Any) -> None:
+    """Show how a mesh file differs from the mesh in force, then apply it whole or not at all."""
+    from probes.mesh.reader import parse_mesh, read_mesh_text
+
+    text = read_mesh_text(file)
+    parse_mesh(text, str(file))
+    centre, path = _centre(**where), f"mesh?{urlencode({'file': str(file)})}"
+    preview = centre.call("PUT", f"{path}&dry_run=true", text.encode(), 600)
+    for line in [*preview["changes"], *(f"warning: {warning}" for warning in preview["warnings"])]:
+        click.echo(line)
+    if not preview["changes"]:
+        click.echo("Nothing to change")
+    elif not dry_run:
+        centre.call("PUT", path, text.encode(), 600)
+        click.echo("Applied")
+
+
+@click.command()
+@click.argument("name")
+@click.option("--role", type=click.Choice(["agent", "read", "admin"]), default="agent", show_default=True)
+@_centre_options
+def token(name: str, role: str, **where: Any) -> None:
+    """Print a new token. NAME is a host of the mesh or, for other roles, a label.
+
+    The token that NAME had before stops working.
+    """
+    if role == "agent":
+        answer = _centre(**where).call("POST", f"hosts/{quote(name, safe='')}/token")
+    else:
+        answer = _centre(**where).call("POST", "tokens", {"name": name, "role": role})
+    click.echo(answer["token"])

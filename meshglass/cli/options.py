@@ -1,0 +1,50 @@
+"""Argument types and options that several commands share."""
+
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import click
+import msgspec
+
+from probes import units
+from probes.addresses import split_port
+
+PATH = click.Path(path_type=Path)
+
+
+class Parsed(click.ParamType[object]):
+    def __init__(self, name: str, parse: Callable[[str], object]) -> None:
+        self.name, self._parse = name, parse
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> object:
+        try:
+            return self._parse(value) if isinstance(value, str) else value
+        except ValueError as error:
+            self.fail(str(error), param, ctx)
+
+
+ENDPOINT = Parsed("HOST[:PORT]", split_port)
+SECONDS = Parsed("TIME", units.parse_seconds)
+RATE = Parsed("RATE", units.parse_bps)
+PERCENT = Parsed("PERCENT", units.parse_percent)
+
+listen_option = click.option(
+    "--listen", type=ENDPOINT, default="127.0.0.1", help="Default: 127.0.0.1:8000, or a free port if that is taken."
+)
+
+
+def say(text: str) -> None:
+    with suppress(OSError):  # whoever read our output may have gone; that must not stop a server
+        click.echo(text)
+
+
+def print_json(content: object) -> None:
+    click.echo(msgspec.json.format(msgspec.json.encode(content)))
+
+
+def log_to_stderr() -> None:
+    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("probes").setLevel(logging.INFO)

@@ -1,0 +1,16 @@
+from django.urls import path, re_path
+
+from dashboard.api import api
+from dashboard.views import health, nagios, pages
+
+urlpatterns = [
+    path("healthz", health.healthz),
+    re_path(r"^nagios(?:/(?P<selection>.*))?\Z", nagios.check),
+    path("api/v1/", api.urls),
+    path("", pages.overview, name="overview"),
+    path("wall", pages.wall, name="wall"),
+    path("grids/<name>", pages.grid, name="grid"),
+    path("pairs/<source>/<dest>", pages.pair, name="pair"),
+]
+
+handler404 = "dashboard.views.errors.not_found"

@@ -1,0 +1,106 @@
+"""The agent's line to the centre: check in, take the plan, upload results."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from probes.agent.messages import CheckIn, CheckInReply, Listening, Plan
+from probes.agent.spool import Spool
+from probes.client import Centre, CentreError
+from probes.version import __version__
+
+log = logging.getLogger(__name__)
+
+
+def _clock_id() -> str:
+    """The same for all containers and namespaces on one kernel, which share its clock."""
+    with suppress(OSError):
+        return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    return ""
+
+
+class Link:
+    def __init__(self, centre: Centre, spool: Spool, plan_file: Path, on_plan: Callable[[Plan], None]) -> None:
+        self._centre, self._spool, self._plan_file, self._on_plan = centre, spool, plan_file, on_plan
+        self._wake = threading.Event()
+        self._complaint = ""
+        self.plan = Plan()
+        self.clock_offset_s = 0.0  # the centre's clock minus ours
+        self.status = CheckIn(agent_version=__version__, clock_id=_clock_id())
+        self._status_lock = threading.Lock()
+
+    def report(self, **changes: bool | Listening) -> None:
+        with self._status_lock:
+            self.status = msgspec.structs.replace(self.status, **changes)
+        self._wake.set()
+
+    def resume_cached_plan(self) -> None:
+        with suppress(OSError, msgspec.DecodeError):
+            self._adopt(msgspec.json.decode(self._plan_file.read_bytes(), type=Plan))
+
+    def _adopt(self, plan: Plan) -> None:
+        self.plan = plan
+        self._on_plan(plan)
+
+    def _replace_plan(self, plan: Plan) -> None:
+        try:
+            draft = self._plan_file.with_suffix(".new")
+            draft.touch(0o600)
+            draft.write_bytes(msgspec.json.encode(plan))
+            draft.replace(self._plan_file)
+        except OSError as error:
+            log.error("cannot save the plan: %s", error)
+        self._adopt(plan)
+
+    def check_in(self) -> None:
+        status, asked = msgspec.structs.replace(self.status, plan_version=self.plan.version), time.time()
+        try:
+            reply = msgspec.convert(self._centre.call("POST", "agent/check-in", status), CheckInReply)
+        except CentreError as error:
+            if error.status == 401 and self.plan.version:
+                self._replace_plan(Plan())  # a revoked token stops the probes
+            raise
+        if (took_s := time.time() - asked) < 1:
+            self.clock_offset_s = reply.time - asked - took_s / 2
+        if reply.plan:
+            if reply.plan.tasks != self.plan.tasks:
+                log.info("%s takes part in %d series", reply.plan.host, len(reply.plan.tasks))
+            self._replace_plan(reply.plan)
+            self._wake.set()  # the centre books a host only once it has the current plan
+
+    def upload(self, for_s: float) -> None:
+        deadline = time.monotonic() + for_s
+        self._spool.add([])
+        while batch := self._spool.newest():
+            answer = self._centre.call("POST", "results", b"[" + b",".join(batch.values()) + b"]", 60)
+            ids = list(batch)
+            rejected = {ids[item["index"]]: item["error"] for item in answer["rejected"]}
+            if rejected:
+                log.warning("the centre rejected %d results: %s", len(rejected), answer["rejected"][0]["error"])
+            self._spool.settle(ids, rejected)
+            if time.monotonic() > deadline:
+                self._wake.set()
+                return
+
+    def run(self, stopping: threading.Event) -> None:
+        while not stopping.is_set():
+            self._wake.clear()
+            complaint = ""
+            try:
+                self.check_in()
+                self.upload(self.plan.check_in_s)
+            except Exception as error:  # the link must outlive any one exchange
+                complaint = str(error)
+            if complaint != self._complaint:
+                if complaint:
+                    log.warning("%s; results wait in the spool", complaint)
+                else:
+                    log.info("in touch with the centre again")
+                self._complaint = complaint
+            self._wake.wait(self.plan.check_in_s)
+            stopping.wait(0.2)

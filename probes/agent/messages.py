@@ -1,0 +1,82 @@
+"""What an agent and the centre say to each other. Both ignore fields that they do not know."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+from msgspec.structs import replace
+
+from probes.mesh.model import Spec
+from probes.results import IpVersion, Result
+
+THROUGHPUT_TASK = "meshglass.agent.throughput"
+QUEUE = "commands"
+
+Port = Annotated[int, Meta(ge=0, le=65535)]
+Line = Annotated[str, Meta(max_length=500, pattern=r"^[^\x00-\x1f]*\Z")]
+
+
+class Task(Struct, frozen=True, kw_only=True):
+    """This host's part in one series."""
+
+    test: str
+    source: str
+    dest: str
+    ip_version: IpVersion
+    every_s: Annotated[float, Meta(ge=5)]
+    spec: Spec
+    local: str
+    peer: str
+    peer_port: Port | None = None
+    outgoing: bool  # the data leaves this host
+    leads: bool = True  # false: only answer the peer, which reports the result
+    same_clock: bool = False  # both ends run on one kernel
+
+    def label(self, result: Result) -> Result:
+        return replace(result, test=self.test, source=self.source, dest=self.dest, ip_version=self.ip_version)
+
+
+class Broker(Struct, frozen=True):
+    url: str
+    key_prefix: str
+
+
+class Plan(Struct, frozen=True, kw_only=True):
+    version: str = ""
+    host: str = ""
+    check_in_s: Annotated[float, Meta(ge=1, le=60)] = 10
+    broker: Broker | None = None
+    addresses: tuple[tuple[str, IpVersion], ...] = ()
+    # Ports to listen on, best first; 0 means any.
+    owamp_ports: tuple[Port, ...] = ()
+    iperf3_ports: tuple[Port, ...] = ()
+    tasks: tuple[Task, ...] = ()
+
+
+class Listening(Struct, frozen=True):
+    owamp_port: Port | None = None
+    iperf3_port: Port | None = None
+    problem: Line = ""
+
+
+class CheckIn(Struct, frozen=True, kw_only=True):
+    agent_version: Line = ""
+    plan_version: Line = ""
+    clock_id: Line = ""
+    takes_commands: bool = False
+    listening: Listening = Listening()
+
+
+class CheckInReply(Struct, frozen=True):
+    time: float  # the centre's clock, in Unix seconds
+    plan: Plan | None = None  # only when the agent's is out of date
+
+
+class Order(Struct, frozen=True):
+    """A booked slot, on the centre's clock. What to run in it comes from the agent's own plan."""
+
+    run: int
+    test: str
+    source: str
+    dest: str
+    start: float
+    end: float

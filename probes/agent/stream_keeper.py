@@ -1,0 +1,51 @@
+"""Keeps the stream process running, and passes plans to it."""
+
+import logging
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from probes.agent.messages import Listening, Plan
+
+log = logging.getLogger(__name__)
+
+
+class StreamKeeper:
+    def __init__(self, spool_file: Path, on_listening: Callable[[Listening], None]) -> None:
+        self._argv = [sys.executable, "-P", "-m", "probes.agent.stream_process", str(spool_file)]
+        self._on_listening = on_listening
+        self._lock = threading.RLock()
+        self._plan = Plan()
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def follow(self, plan: Plan) -> None:
+        with self._lock, suppress(OSError, ValueError):  # if it has died, `run` sends the plan again
+            self._plan = plan
+            if self._process and self._process.stdin:
+                self._process.stdin.write(msgspec.json.encode(plan) + b"\n")
+                self._process.stdin.flush()
+
+    def run(self, stopping: threading.Event) -> None:
+        while not stopping.is_set():
+            with self._lock:
+                process = self._process = subprocess.Popen(self._argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+                self.follow(self._plan)
+            for line in process.stdout or ():
+                self._on_listening(msgspec.json.decode(line, type=Listening))
+            status = process.wait()
+            if not stopping.wait(1):
+                log.error("the stream process ended with status %d; starting it again", status)
+
+    def stop(self) -> None:
+        if process := self._process:
+            with suppress(OSError):
+                if process.stdin:
+                    process.stdin.close()
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(3)
+            process.kill()

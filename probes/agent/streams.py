@@ -1,0 +1,78 @@
+"""Continuous OWAMP streams: back-to-back sessions, one for each result."""
+
+import asyncio
+import math
+import time
+import zlib
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from probes.addresses import ip_version_of, resolve
+from probes.agent.messages import Task
+from probes.errors import ProbeError
+from probes.mesh.model import LatencySpec
+from probes.owamp import client, clock
+from probes.owamp.sender import Pacer
+from probes.results import IpVersion, Result, failure
+
+_SHORTEST_SESSION_S = 2
+_SETUP_S = 4  # room for TCP to retransmit on a lossy path before the first packet is due
+
+
+async def resolved(address: str, ip_version: IpVersion) -> str:
+    if ip_version_of(address):
+        return address
+    return await asyncio.to_thread(resolve, address, ip_version)
+
+
+def interval_end(task: Task, after: float) -> float:
+    """Each series has its own phase, so that a host's sessions do not all turn over at once."""
+    phase = zlib.crc32(f"{task.test}/{task.source}/{task.dest}".encode()) % math.ceil(task.every_s)
+    return phase + math.ceil((after + _SHORTEST_SESSION_S - phase) / task.every_s) * task.every_s
+
+
+def _ticks(unix_s: float) -> int:
+    return clock.from_unix_ns(round(unix_s * 1000) * 10**6)
+
+
+async def run_stream(task: Task, spec: LatencySpec, pacer: Pacer, emit: Callable[[Result], None]) -> None:
+    async def run_interval(start: float, end: float) -> None:
+        result = await _measure_interval(task, spec, pacer, start, end)
+        if task.same_clock and result.delay_ms:
+            result = replace(result, clock_trusted=True, clock_error_ms=0.0)
+        emit(task.label(replace(result, time=clock.to_datetime(_ticks(end)))))
+
+    async with asyncio.TaskGroup() as sessions:
+        start = 0.0
+        while True:
+            if abs(start - time.time()) > 2 * _SETUP_S:  # at first, and after a stall or a clock step
+                start = time.time() + 0.5
+            end = interval_end(task, start)
+            sessions.create_task(run_interval(start, end))
+            await asyncio.sleep(end - _SETUP_S - time.time())
+            start = end
+
+
+async def _measure_interval(task: Task, spec: LatencySpec, pacer: Pacer, start: float, end: float) -> Result:
+    """If a session breaks, measure what is left of the interval; fail only when nothing is."""
+    retry_s = max(1, task.every_s / 10)
+    while True:
+        try:
+            session = client.Session(
+                peer=await resolved(task.peer, task.ip_version),
+                local=await resolved(task.local, task.ip_version),
+                port=task.peer_port or 0,
+                outgoing=task.outgoing,
+                start=_ticks(start),
+                end=_ticks(end),
+                mean_gap_s=1 / spec.packets_per_s,
+                padding=spec.padding_bytes,
+            )
+            return await client.measure(session, pacer)
+        except ProbeError as error:
+            start = max(start, time.time() + retry_s + 0.5)
+            if start + _SHORTEST_SESSION_S > end:
+                await asyncio.sleep(min(task.every_s, end - time.time()))  # never report the future
+                return failure("latency", error)
+            await asyncio.sleep(retry_s)

@@ -1,0 +1,109 @@
+"""The agent: a Celery worker for booked runs, beside the streams, the periodic tools and the link."""
+
+import fcntl
+import logging
+import os
+import signal
+import sys
+import threading
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from celery import Celery, signals
+
+from probes.agent.link import Link
+from probes.agent.messages import QUEUE, THROUGHPUT_TASK, Broker, Order, Plan
+from probes.agent.periodic import Periodic
+from probes.agent.spool import Spool
+from probes.agent.stream_keeper import StreamKeeper
+from probes.agent.throughput import LocalLimits, Throughput
+from probes.client import Centre, CentreError
+from probes.errors import MeshglassError
+from probes.tools import runner
+
+log = logging.getLogger(__name__)
+
+
+class Agent:
+    def __init__(self, centre: Centre, data: Path, limits: LocalLimits) -> None:
+        try:
+            data.mkdir(0o700, parents=True, exist_ok=True)
+            self._lock_file = (data / "lock").open("w")
+            fcntl.flock(self._lock_file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError as error:
+            raise MeshglassError(f"another agent is using {data}; give this one its own --data") from error
+        except OSError as error:
+            raise MeshglassError(f"cannot use {data}: {error.strerror}") from error
+        spool = Spool(data / "spool.sqlite3")
+        self._stopping = threading.Event()
+        self._link = Link(centre, spool, data / "plan.json", self._follow)
+        self._streams = StreamKeeper(data / "spool.sqlite3", lambda ports: self._link.report(listening=ports))
+        self._periodic = Periodic(spool)
+        self._throughput = Throughput(self._link, spool, limits, self._stopping)
+        self._broker: Broker | None = None
+        self._restart = False
+
+    def _follow(self, plan: Plan) -> None:
+        self._streams.follow(plan)
+        self._periodic.follow(plan)
+        if self._broker and plan.broker and plan.broker != self._broker:
+            log.info("the broker has changed; restarting")  # a Celery worker cannot switch
+            self._restart = True
+            os.kill(os.getpid(), signal.SIGTERM)
+
+    def _stop(self, *_: object, **__: object) -> None:
+        self._stopping.set()
+        runner.stop_all()
+
+    def run(self) -> None:
+        for stop_signal in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(stop_signal, self._stop)
+        self._link.resume_cached_plan()
+        try:
+            self._link.check_in()
+        except CentreError as error:
+            if error.status in (401, 403):
+                raise
+        for part in (self._link, self._streams, self._periodic):
+            threading.Thread(target=part.run, args=[self._stopping], daemon=True).start()
+        try:
+            while self._broker is None and not self._stopping.is_set():
+                self._broker = self._link.plan.broker
+                self._stopping.wait(0 if self._broker else 0.5)
+            if self._broker and not self._stopping.is_set():
+                self._work(self._broker)
+        finally:
+            self._stop()
+            self._streams.stop()
+        if self._restart:
+            os.execv(sys.executable, sys.orig_argv)
+
+    def _work(self, broker: Broker) -> None:
+        app = make_app(broker)
+
+        @app.task(name=THROUGHPUT_TASK)
+        def throughput(order: dict[str, Any]) -> None:
+            self._throughput.carry_out(msgspec.convert(order, Order))
+
+        signals.setup_logging.connect(lambda **_: None, weak=False)  # keep ours
+        signals.worker_ready.connect(lambda **_: self._link.report(takes_commands=True), weak=False)
+        signals.worker_shutting_down.connect(self._stop)
+        # The host's Redis user may touch only its own keys, which rules out Celery's broadcast features.
+        options = {"without_mingle": True, "without_gossip": True, "without_heartbeat": True}
+        app.Worker(hostname="agent@meshglass", pool="threads", concurrency=4, quiet=True, **options).start()
+
+
+def make_app(broker: Broker) -> Celery:
+    app = Celery("meshglass-agent", broker=broker.url, fixups=[])  # no fixups: they would load Django
+    app.conf.update(
+        broker_transport_options={"global_keyprefix": broker.key_prefix},
+        broker_connection_max_retries=None,
+        broker_connection_retry_on_startup=True,
+        task_default_queue=QUEUE,
+        task_ignore_result=True,
+        worker_enable_remote_control=False,
+        worker_redirect_stdouts=False,
+        worker_cancel_long_running_tasks_on_connection_loss=False,
+    )
+    return app

@@ -1,0 +1,56 @@
+"""The centre's HTTP API, as agents and the command line call it."""
+
+from typing import Any
+from urllib.parse import urlsplit
+
+import msgspec
+import requests
+
+from probes.addresses import is_loopback
+from probes.errors import MeshglassError
+
+
+class CentreError(MeshglassError):
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Centre:
+    def __init__(self, url: str, token: str) -> None:
+        try:
+            parts = urlsplit(url)
+        except ValueError:
+            parts = urlsplit("")
+        if parts.scheme not in ("http", "https") or not parts.hostname:
+            raise MeshglassError(f"'{url}' is not a URL like https://meshglass.example.net")
+        self.url = url.rstrip("/")
+        self._session = requests.Session()
+        self._session.headers.update({"Authorization": f"Bearer {token}", "Content-Type": "application/json"})
+        self._session.auth = lambda request: request  # or a ~/.netrc entry would replace the token
+        # No proxy can reach our own loopback.
+        self._session.trust_env = parts.scheme == "https" or not is_loopback(parts.hostname)
+
+    def call(self, method: str, path: str, body: object = None, timeout_s: float = 30) -> Any:
+        data = body if body is None or isinstance(body, bytes) else msgspec.json.encode(body)
+        try:
+            response = self._session.request(
+                method, f"{self.url}/api/v1/{path}", data=data, timeout=(5, timeout_s), allow_redirects=False
+            )
+        except requests.RequestException as error:
+            raise CentreError(f"cannot reach {self.url}: {_root_cause(error)}") from error
+        try:
+            answer = msgspec.json.decode(response.content)
+        except msgspec.DecodeError:
+            answer = None
+        if response.status_code == 200 and isinstance(answer, dict):
+            return answer
+        if isinstance(answer, dict) and "error" in answer:
+            raise CentreError(str(answer["error"]), response.status_code)
+        raise CentreError(f"{self.url} answered {response.status_code} {response.reason}, not as Meshglass does")
+
+
+def _root_cause(error: BaseException) -> str:
+    while (cause := error.__cause__ or error.__context__) is not None:
+        error = cause
+    return str(getattr(error, "strerror", None) or error)

@@ -1,0 +1,16 @@
+"""PostgreSQL advisory locks, each held until the transaction ends."""
+
+from enum import IntEnum
+
+from django.db import connection
+
+
+class Lock(IntEnum):
+    MESH = 0x4D470001  # shared by whatever relies on the mesh in force; exclusive to apply
+    BOOKING = 0x4D470002
+    ROLLUP = 0x4D470003
+
+
+def hold(lock: Lock, *, shared: bool = False) -> None:
+    with connection.cursor() as cursor:
+        cursor.execute(f"SELECT pg_advisory_xact_lock{'_shared' if shared else ''}({lock:d})")

@@ -1,0 +1,94 @@
+"""The `hosts` part of a mesh file, and the names and host lists that the other parts share."""
+
+from typing import Any
+
+from probes.addresses import ip_version_of, is_host_name, literal
+from probes.mesh.document import Value
+from probes.mesh.model import Host
+
+MAX_HOSTS = 1000
+_KEYS = ["address", "address6", "label", "site", "local", "agent", "machine", "owamp_port", "iperf3_port"]
+
+
+def named_entries(section: Value, limit: int) -> dict[str, Value]:
+    entries = section.entries()
+    if len(entries) > limit:
+        section.fail(f"there are {len(entries):,} entries, and the limit is {limit:,}. Split the mesh.")
+    for name, value in entries.items():
+        if len(name) > 100 or "/" in name or name in (".", "..") or not name.isprintable():
+            value.fail("a name is part of a URL. Use up to 100 printable characters, with no '/'.")
+    return entries
+
+
+def read_label(value: Value) -> str:
+    label = " ".join(value.text(100).split())
+    if not label.isprintable():
+        value.fail("this holds a control character. Remove it.")
+    return label
+
+
+def read_hosts(section: Value) -> dict[str, Host]:
+    hosts = {name: _read_host(name, value) for name, value in named_entries(section, MAX_HOSTS).items()}
+    if not hosts:
+        section.fail("there are no hosts. List them like `ams: 192.0.2.10`.")
+    return hosts
+
+
+def read_members(value: Value, hosts: dict[str, Host]) -> tuple[str, ...]:
+    """`all`, one host or a list of hosts."""
+    items = value.items()
+    if not items:
+        value.fail("the list is empty. Name some hosts, or write `all`.")
+    if len(items) == 1 and (word := items[0].text()).lower() == "all" and word not in hosts:
+        return tuple(hosts)
+    return tuple(dict.fromkeys(item.choice("host", hosts) for item in items))
+
+
+def _read_host(name: str, value: Value) -> Host:
+    settings = value.settings(_KEYS) if value.is_mapping else {"address": value}
+    fields: dict[str, Any] = {"label": name} | _read_addresses(value, settings)
+    fields |= {key: read_label(settings[key]) for key in ("label", "site", "machine") if key in settings}
+    fields |= {key: settings[key].flag() for key in ("local", "agent") if key in settings}
+    fields |= {key: settings[key].count(1, 65535) for key in ("owamp_port", "iperf3_port") if key in settings}
+    host = Host(name=name, **fields)
+    if host.local and not host.agent:
+        settings["local"].fail("`local: true` starts an agent, but `agent` is false. Remove one of them.")
+    return host
+
+
+def _read_addresses(host: Value, settings: dict[str, Value]) -> dict[str, str]:
+    found: dict[str, str] = {}
+    name = None
+    for key in ("address6", "address"):
+        for item in settings[key].items() if key in settings else []:
+            address = _read_address(item)
+            version = ip_version_of(address)
+            if key == "address6" and version == 4:
+                item.fail(f"{address} is an IPv4 address. Put it under `address`.")
+            if version is None and key == "address" and name is None:
+                name = address
+                continue
+            field = "ipv6" if key == "address6" or version == 6 else "ipv4"
+            if field in found or (version is None and key == "address"):
+                item.fail(f"{address} is one address too many. A host has one for IPv4 and one for IPv6.")
+            found[field] = address
+    if name:
+        found = {"ipv4": name, "ipv6": name} | found
+    if not found:
+        host.fail("the key 'address' is missing. Add it, like `address: 192.0.2.10`.")
+    return found
+
+
+def _read_address(value: Value) -> str:
+    address = value.text()
+    parsed = literal(address)
+    if parsed is None and not is_host_name(address):
+        value.fail(
+            f"'{address}' is not an IP address or a host name. "
+            "Write it like 192.0.2.10, 2001:db8::10 or ps.example.net, with no port or prefix length."
+        )
+    if parsed and (parsed.is_unspecified or parsed.is_multicast or "%" in address):
+        value.fail(f"{address} does not name one host everywhere. Use the host's own unicast address.")
+    if parsed and parsed.version == 6 and parsed.ipv4_mapped:
+        value.fail(f"{address} is IPv4 in disguise. Write {parsed.ipv4_mapped}.")
+    return address

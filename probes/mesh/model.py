@@ -1,0 +1,183 @@
+"""A mesh after validation. The centre stores this as JSON, so new fields need defaults."""
+
+from collections.abc import Iterator
+from typing import Annotated, ClassVar, Literal, NamedTuple
+
+from msgspec import Meta, Struct
+
+from probes.addresses import canonical, is_loopback
+from probes.results import IpVersion, Kind, Protocol
+
+IPV6_SUFFIX = "-v6"
+
+
+class Host(Struct, frozen=True, kw_only=True):
+    name: str
+    label: str
+    ipv4: str | None = None  # an address or a DNS name, as written
+    ipv6: str | None = None
+    site: str | None = None
+    local: bool = False
+    agent: bool = True
+    machine: str | None = None
+    owamp_port: int | None = None
+    iperf3_port: int | None = None
+
+    def address(self, ip_version: IpVersion) -> str:
+        address = self.ipv4 if ip_version == 4 else self.ipv6
+        if address is None:
+            raise LookupError(f"{self.name} has no IPv{ip_version} address")
+        return address
+
+    @property
+    def addresses(self) -> list[str]:
+        return list(dict.fromkeys(address for address in (self.ipv4, self.ipv6) if address))
+
+    @property
+    def runs_beside_centre(self) -> bool:
+        return self.agent and (self.local or any(map(is_loopback, self.addresses)))
+
+
+# An agent checks these bounds on every plan that it is sent.
+class LatencySpec(Struct, frozen=True, tag="latency", tag_field="kind"):
+    kind: ClassVar[Kind] = "latency"
+    packets_per_s: Annotated[int, Meta(ge=1, le=100)] = 10
+    padding_bytes: Annotated[int, Meta(ge=0, le=8900)] = 0
+
+
+class RttSpec(Struct, frozen=True, tag="rtt", tag_field="kind"):
+    kind: ClassVar[Kind] = "rtt"
+    count: Annotated[int, Meta(ge=1, le=1000)] = 10
+    interval_s: Annotated[float, Meta(ge=0.01, le=10)] = 0.2
+
+
+class ThroughputSpec(Struct, frozen=True, tag="throughput", tag_field="kind"):
+    kind: ClassVar[Kind] = "throughput"
+    duration_s: Annotated[int, Meta(ge=1, le=300)] = 10
+    bandwidth_bps: Annotated[float, Meta(ge=1e3, le=1e13)] | None = None
+    protocol: Protocol = "tcp"
+    streams: Annotated[int, Meta(ge=1, le=32)] = 1
+
+    @property
+    def slot_s(self) -> int:
+        """How long a run holds both hosts: the transfer, plus set-up and teardown."""
+        return self.duration_s + min(max(self.duration_s, 3), 10)
+
+
+class TraceSpec(Struct, frozen=True, tag="trace", tag_field="kind"):
+    kind: ClassVar[Kind] = "trace"
+    max_hops: Annotated[int, Meta(ge=1, le=64)] = 30
+
+
+Spec = LatencySpec | RttSpec | ThroughputSpec | TraceSpec
+
+
+class Test(Struct, frozen=True, kw_only=True):
+    name: str
+    spec: Spec
+    every_s: float
+    sources: tuple[str, ...]
+    dests: tuple[str, ...]
+    # forward: sources to dests. both: and back. once: of two opposite pairs, only the first.
+    direction: Literal["forward", "both", "once"] = "forward"
+    exclude: tuple[tuple[str, str], ...] = ()
+    ip_version: IpVersion | None = None  # None: IPv4 where both ends have it, else IPv6
+
+    @property
+    def kind(self) -> Kind:
+        return self.spec.kind
+
+    def pairs(self) -> Iterator[tuple[str, str]]:
+        seen = set(self.exclude)
+        for source in self.sources:
+            for dest in self.dests:
+                for pair in [(source, dest), (dest, source)][: 2 if self.direction == "both" else 1]:
+                    if source != dest and pair not in seen:
+                        seen.update([pair, pair[::-1]] if self.direction == "once" else [pair])
+                        yield pair
+
+
+class Limits(Struct, frozen=True):
+    """In the metric's unit. A value exactly on a limit has not crossed it."""
+
+    warning: float | None = None
+    critical: float | None = None
+
+
+class Override(Struct, frozen=True):
+    sources: tuple[str, ...] | None  # None: any
+    dests: tuple[str, ...] | None
+    limits: Limits
+
+
+class Grid(Struct, frozen=True, kw_only=True):
+    name: str
+    title: str
+    test: str
+    metric: str
+    limits: Limits
+    stale_after_s: float
+    window_s: float = 0  # 0: the newest result alone
+    confirm: int = 1
+    min_lost: int = 1
+    clear_after: int = 5
+    overrides: tuple[Override, ...] = ()
+
+    def override_for(self, source: str, dest: str) -> Override | None:
+        """The last one that matches wins."""
+        for override in reversed(self.overrides):
+            from_matches = override.sources is None or source in override.sources
+            if from_matches and (override.dests is None or dest in override.dests):
+                return override
+        return None
+
+
+class Path(NamedTuple):
+    source: str
+    dest: str
+    ip_version: IpVersion
+
+
+class Mesh(Struct, frozen=True):
+    name: str = "Meshglass"
+    hosts: dict[str, Host] = {}
+    tests: dict[str, Test] = {}
+    grids: dict[str, Grid] = {}
+
+    @property
+    def check_in_s(self) -> float:
+        """How often agents call in: often enough that the quickest test never looks stale."""
+        return min([10.0, *(test.every_s / 3 for test in self.tests.values())])
+
+    def paths(self, test: Test) -> list[Path]:
+        """The test's pairs whose ends share an address family."""
+        paths = []
+        for source, dest in test.pairs():
+            one, other = self.hosts[source], self.hosts[dest]
+            if test.ip_version != 6 and one.ipv4 and other.ipv4:
+                paths.append(Path(source, dest, 4))
+            elif test.ip_version != 4 and one.ipv6 and other.ipv6:
+                paths.append(Path(source, dest, 6))
+        return paths
+
+    def runner(self, kind: Kind, source: str, dest: str) -> str | None:
+        """The host whose agent runs the test and reports it, or None if none can."""
+        # The receiver of a stream already holds its packets, so nothing needs fetching.
+        ends = {"latency": (dest, source), "throughput": (source, dest)}.get(kind, (source,))
+        return next((name for name in ends if self.hosts[name].agent), None)
+
+    def machines(self) -> dict[str, str]:
+        """Host name to the resource that its throughput tests lock. A shared address is a shared machine."""
+        parents: dict[str, str] = {}
+
+        def root(key: str) -> str:
+            while key in parents:
+                key = parents[key]
+            return key
+
+        for host in self.hosts.values():
+            for key in [host.machine or host.name, *(f"/{canonical(address)}" for address in host.addresses)]:
+                if (theirs := root(key)) != (ours := root(host.name)):
+                    named_first = sorted([theirs, ours], key=lambda name: (name.startswith("/"), name))
+                    parents[named_first[1]] = named_first[0]
+        return {name: root(name) for name in self.hosts}

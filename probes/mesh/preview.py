@@ -1,0 +1,85 @@
+"""What a mesh will cost, and how it differs from the one before."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from msgspec import Struct
+
+from probes.mesh.calendar import busy_share, runs_by_machine
+from probes.mesh.model import Grid, Host, LatencySpec, Mesh, Test
+from probes.results import Kind
+from probes.text import plural
+
+# With indexes; docs/performance.md has the method.
+_BYTES_PER_RESULT: dict[Kind, int] = {"latency": 180, "rtt": 170, "throughput": 130, "trace": 500}
+
+
+@dataclass
+class HostLoad:
+    streams: int = 0  # sent plus received
+    packets_per_s: int = 0
+    runs_per_day: float = 0  # ping and traceroute
+    throughput_share: float = 0
+
+
+def load_by_host(mesh: Mesh) -> dict[str, HostLoad]:
+    machines, runs = mesh.machines(), runs_by_machine(mesh)
+    loads = {name: HostLoad(throughput_share=busy_share(runs.get(machines[name], []))) for name in mesh.hosts}
+    for test in mesh.tests.values():
+        for source, dest, _ in mesh.paths(test):
+            if mesh.runner(test.kind, source, dest) is None:
+                continue
+            if isinstance(test.spec, LatencySpec):
+                for end in (source, dest):
+                    loads[end].streams += 1
+                    loads[end].packets_per_s += test.spec.packets_per_s
+            elif test.kind != "throughput":
+                loads[source].runs_per_day += 86400 / test.every_s
+    return loads
+
+
+def disk_bytes_per_day(mesh: Mesh) -> float:
+    return sum(
+        len(mesh.paths(test)) * 86400 / test.every_s * _BYTES_PER_RESULT[test.kind] for test in mesh.tests.values()
+    )
+
+
+def differences(old: Mesh, new: Mesh) -> list[str]:
+    lines = [f"~ name: {old.name} -> {new.name}"] if old.name != new.name and old.hosts else []
+    lines += _changes("host", old.hosts, new.hosts)
+    lines += _changes("test", old.tests, new.tests)
+    lines += _changes("grid", old.grids, new.grids)
+    before, after = (
+        {(test.name, test.kind, path) for test in mesh.tests.values() for path in mesh.paths(test)}
+        for mesh in (old, new)
+    )
+    if started := len(after - before):
+        lines.append(f"+ start measuring {plural(started, 'pair')}")
+    if stopped := len(before - after):
+        lines.append(f"- stop measuring {plural(stopped, 'pair')}; their history is kept")
+    if not lines and (list(old.hosts), list(old.grids)) != (list(new.hosts), list(new.grids)):
+        lines.append("~ order of hosts or grids")
+    return lines
+
+
+def _changes(what: str, old: Mapping[str, Host | Test | Grid], new: Mapping[str, Host | Test | Grid]) -> list[str]:
+    lines = [f"- {what} {name}" for name in old if name not in new]
+    for name, item in new.items():
+        if name not in old:
+            lines.append(f"+ {what} {name}")
+        elif item != old[name]:
+            lines.append(f"~ {what} {name}: {'; '.join(_changed_fields(old[name], item))}")
+    return lines
+
+
+def _changed_fields(old: Struct, new: Struct) -> Iterator[str]:
+    for field in new.__struct_fields__:
+        before, after = getattr(old, field), getattr(new, field)
+        if before == after:
+            continue
+        if isinstance(after, Struct) and type(before) is type(after):
+            yield from _changed_fields(before, after)
+        elif isinstance(after, Struct | tuple):
+            yield f"{field} changed"
+        else:
+            yield f"{field} {before} -> {after}"

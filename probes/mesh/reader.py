@@ -1,0 +1,46 @@
+"""The mesh file, into a Mesh. Any error stops the whole read, so nothing is half applied."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from probes.mesh import document
+from probes.mesh.calendar import overbooking
+from probes.mesh.gridreader import read_grids
+from probes.mesh.hostreader import read_hosts, read_label
+from probes.mesh.model import Mesh
+from probes.mesh.testreader import read_tests
+from probes.mesh.warnings import warnings_for
+from probes.text import read_text
+
+MAX_FILE_BYTES = 1_000_000
+
+
+@dataclass(frozen=True)
+class Reading:
+    mesh: Mesh
+    warnings: list[str]
+
+
+def read_mesh_text(path: Path) -> str:
+    return read_text(path, MAX_FILE_BYTES)
+
+
+def parse_mesh(text: str, file: str = "mesh") -> Reading:
+    root = document.load(text, file)
+    if not root.is_mapping:
+        root.fail("this is not a mesh file. It needs `hosts:` and `tests:`.")
+    top = root.settings(["name", "hosts", "tests", "grids"])
+    if "hosts" not in top:
+        root.fail("the key 'hosts' is missing. List the hosts under it, like `ams: 192.0.2.10`.")
+    hosts = read_hosts(top["hosts"])
+    written = read_tests(top["tests"], hosts) if "tests" in top else {}
+    mesh = Mesh(
+        name=read_label(top["name"]) if "name" in top else "Meshglass",
+        hosts=hosts,
+        tests={test.name: test for entry in written.values() for test in entry.tests},
+        grids=read_grids(top.get("grids"), written, hosts),
+    )
+    if refusal := overbooking(mesh):
+        name, arithmetic = refusal
+        next(entry for entry in written.values() if mesh.tests[name] in entry.tests).every.fail(arithmetic)
+    return Reading(mesh, warnings_for(mesh))

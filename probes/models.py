@@ -1,0 +1,85 @@
+"""Hosts, series and the calendar. Results live in hypertables; see probes/storage."""
+
+from datetime import datetime, timedelta
+
+from django.contrib.postgres.constraints import ExclusionConstraint
+from django.contrib.postgres.fields import DateTimeRangeField, RangeOperators
+from django.db import models
+
+
+class MeshRevision(models.Model):
+    """Each applied mesh; the newest is in force."""
+
+    applied = models.DateTimeField()
+    text = models.TextField()
+    mesh_json = models.TextField()  # not jsonb, which would forget the order of hosts and grids
+
+
+class Host(models.Model):
+    """What is known of a host's agent. The host's settings are in the mesh."""
+
+    name = models.TextField(unique=True)
+    token_digest = models.TextField(null=True, unique=True)
+    last_seen = models.DateTimeField(null=True)
+    agent_version = models.TextField(default="")
+    plan_version = models.TextField(default="")
+    clock_id = models.TextField(default="")
+    takes_commands = models.BooleanField(default=False)
+    owamp_port = models.IntegerField(null=True)
+    iperf3_port = models.IntegerField(null=True)
+    problem = models.TextField(default="")
+    # When something last changed that other hosts' plans depend on.
+    contact_changed = models.DateTimeField(null=True)
+
+    def is_silent(self, now: datetime, check_in_s: float) -> bool:
+        """It used to check in, and has now missed three."""
+        return self.last_seen is not None and now - self.last_seen > timedelta(seconds=3 * check_in_s + 1)
+
+
+class Series(models.Model):
+    """One test, one way between two hosts. Never deleted, so that history outlives the mesh."""
+
+    id = models.AutoField(primary_key=True)
+    test = models.TextField()
+    kind = models.TextField()
+    source = models.TextField()
+    dest = models.TextField()
+    ip_version = models.SmallIntegerField()
+    active = models.BooleanField(default=True)
+    due = models.DateTimeField(null=True)  # when a throughput run should next be booked
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["source", "dest", "test", "kind", "ip_version"], name="one_series")
+        ]
+        indexes = [models.Index(fields=["due"], condition=models.Q(due__isnull=False), name="series_due")]
+
+
+class Run(models.Model):
+    class Status(models.TextChoices):
+        BOOKED = "booked"
+        DISPATCHED = "dispatched"
+        DONE = "done"
+        MISSED = "missed"
+
+    series = models.ForeignKey(Series, models.PROTECT)
+    start = models.DateTimeField()
+    end = models.DateTimeField(db_index=True)
+    status = models.TextField(choices=Status, default=Status.BOOKED)
+
+    class Meta:
+        indexes = [models.Index(fields=["status", "start"], name="run_status")]
+
+
+class Reservation(models.Model):
+    run = models.ForeignKey(Run, models.CASCADE)
+    machine = models.TextField()
+    during = DateTimeRangeField()
+
+    class Meta:
+        constraints = [
+            ExclusionConstraint(
+                name="one_run_at_a_time",
+                expressions=[("machine", RangeOperators.EQUAL), ("during", RangeOperators.OVERLAPS)],
+            )
+        ]

@@ -1,0 +1,185 @@
+"""The OWAMP client: one session, in one direction, on a control connection of its own."""
+
+import asyncio
+import math
+import os
+from array import array
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from itertools import islice, takewhile
+
+from probes.addresses import join_port
+from probes.errors import ProbeError
+from probes.owamp import clock, schedule, wire
+from probes.owamp.control import REPLY_TIMEOUT_S, Control, reason_of
+from probes.owamp.receiver import Receiver
+from probes.owamp.sender import Pacer, Sender, open_test_socket
+from probes.owamp.summary import summarise
+from probes.results import Result
+
+LOSS_TIMEOUT_S = 2
+_CONNECT_TIMEOUT_S = 8
+
+
+@dataclass(frozen=True)
+class Session:
+    peer: str
+    port: int
+    outgoing: bool  # we send and the server receives
+    start: int  # in ticks
+    mean_gap_s: float
+    packets: int | None = None  # None: as many as fall due before `end`
+    end: int = 0
+    padding: int = 0
+    local: str | None = None
+
+
+async def measure(session: Session, pacer: Pacer) -> Result:
+    """Raises ProbeError when the test could not be carried out."""
+    with ExitStack() as cleanup:
+        try:
+            control = await _connect(session)
+            cleanup.callback(control.close)
+            await _greet(control)
+            if session.outgoing:
+                return await _send(control, session, pacer, cleanup)
+            return await _receive(control, session, cleanup)
+        except OSError as error:
+            raise ProbeError("socket_error", f"cannot set up the test socket: {reason_of(error)}") from error
+
+
+async def _connect(session: Session) -> Control:
+    local = (session.local, 0) if session.local else None
+    try:
+        async with asyncio.timeout(_CONNECT_TIMEOUT_S):
+            return Control(*await asyncio.open_connection(session.peer, session.port, local_addr=local))
+    except OSError as error:
+        where = join_port(session.peer, session.port) + (f" from {session.local}" if session.local else "")
+        raise ProbeError("connect_failed", f"cannot reach OWAMP at {where}: {reason_of(error)}") from error
+
+
+def _require_ok(accept: int, control: Control, what: str) -> None:
+    if accept != wire.OK:
+        meaning = wire.ACCEPT_MEANINGS.get(accept, f"with code {accept}")
+        raise ProbeError("refused", f"{control.peer} refused {what} {meaning}")
+
+
+async def _greet(control: Control) -> None:
+    modes = wire.GREETING.unpack(await control.read(wire.GREETING.size))[0]
+    if not modes & wire.MODE_OPEN:
+        raise ProbeError("refused", f"{control.peer} does not offer OWAMP's open mode to this host")
+    await control.write(wire.SETUP_RESPONSE.pack(wire.MODE_OPEN))
+    _require_ok((await control.read(wire.SERVER_START.size))[15], control, "the connection")
+
+
+def _slots(session: Session) -> tuple[schedule.Slot, ...]:
+    return (schedule.Slot(schedule.EXPONENTIAL, clock.ticks(session.mean_gap_s)),)
+
+
+def _offsets(session: Session, sid: bytes, most: int | None) -> Sequence[int]:
+    offsets = islice(schedule.offsets(sid, _slots(session)), most)
+    if session.packets:
+        return array("q", offsets)
+    first = next(offsets)  # a session has at least one packet
+    return array("q", [first, *takewhile(lambda offset: session.start + offset < session.end, offsets)])
+
+
+async def _request(control: Control, session: Session, our_port: int, sid: bytes, packets: int) -> wire.Request:
+    """The request, completed with what the server chose."""
+    outgoing = session.outgoing
+    request = wire.Request(
+        server_sends=not outgoing,
+        server_receives=outgoing,
+        sender=control.local if outgoing else control.peer,
+        sender_port=our_port if outgoing else 0,
+        receiver=control.peer if outgoing else control.local,
+        receiver_port=0 if outgoing else our_port,
+        sid=sid,
+        packets=packets,
+        slots=_slots(session),
+        start=session.start,
+        timeout=clock.ticks(LOSS_TIMEOUT_S),
+        padding=session.padding,
+    )
+    await control.write(request.pack())
+    accept, port, sid = wire.ACCEPT_SESSION.unpack(await control.read(wire.ACCEPT_SESSION.size))
+    _require_ok(accept, control, "the test")
+    return replace(request, receiver_port=port, sid=sid) if outgoing else replace(request, sender_port=port)
+
+
+async def _start(control: Control) -> None:
+    await control.write(wire.START.pack(wire.START_SESSIONS))
+    _require_ok((await control.read(wire.START.size))[0], control, "to start")
+
+
+async def _stop_at(control: Control, when: int, sending: dict[bytes, Sender]) -> dict[bytes, wire.SendReport]:
+    """Exchange Stop-Sessions. The server may send its own first; a closed connection ends the wait at once."""
+    wait_s = max(0, (when - clock.now()) / clock.SECOND)
+    deadline = asyncio.get_running_loop().time() + wait_s
+    theirs = asyncio.ensure_future(control.read_stop(wait_s + REPLY_TIMEOUT_S))
+    try:
+        await asyncio.wait([theirs], timeout=wait_s)
+        if theirs.done():
+            _require_ok(theirs.result()[0], control, "to finish the test")
+            await asyncio.sleep(deadline - asyncio.get_running_loop().time())
+        await control.write(wire.pack_stop({sid: sender.stop() for sid, sender in sending.items()}))
+        accept, reports = await theirs
+    finally:
+        if not theirs.cancel():
+            theirs.exception()
+    _require_ok(accept, control, "to finish the test")
+    return reports
+
+
+def _skipped(report: wire.SendReport, packets: int) -> int:
+    return report.next_seqno - sum(report.sent_flags(packets))
+
+
+async def _receive(control: Control, session: Session, cleanup: ExitStack) -> Result:
+    udp = cleanup.enter_context(open_test_socket(control.local))
+    sid = os.urandom(16)
+    offsets = _offsets(session, sid, session.packets)
+    request = await _request(control, session, udp.getsockname()[1], sid, len(offsets))
+    receiver = Receiver(udp, request, offsets)
+    cleanup.callback(receiver.stop)
+    receiver.listen()
+    await _start(control)
+    reports = await _stop_at(control, request.start + offsets[-1] + request.timeout + clock.ticks(0.05), {})
+    if sid not in reports:
+        raise wire.protocol_error("no word of what it sent")
+    records, dropped = receiver.finish(reports[sid], clock.now())
+    return summarise(records, dropped + _skipped(reports[sid], len(offsets)))
+
+
+async def _send(control: Control, session: Session, pacer: Pacer, cleanup: ExitStack) -> Result:
+    udp = cleanup.enter_context(open_test_socket(control.local))
+    # The receiver picks the schedule, so to fill an interval, ask for more than can fit and stop early.
+    expected = max(0, session.end - session.start) / clock.SECOND / session.mean_gap_s
+    packets = session.packets or math.ceil(expected + 5 * math.sqrt(expected) + 1)
+    request = await _request(control, session, udp.getsockname()[1], wire.NO_SID, packets)
+    offsets = _offsets(session, request.sid, packets)
+    sender = Sender(udp, request, offsets)
+    cleanup.callback(sender.stop)
+    await _start(control)
+    pacer.add(sender)
+    # Without the extra second, owampd under-reports loss at the tail.
+    await _stop_at(control, request.start + offsets[-1] + request.timeout + clock.SECOND, {request.sid: sender})
+    sent = (report := sender.stop()).sent_flags(packets)
+    # owampd returns skipped packets as lost ones.
+    records = [record for record in await _fetch(control, request) if record[0] < packets and sent[record[0]]]
+    return summarise(records, _skipped(report, packets))
+
+
+async def _fetch(control: Control, request: wire.Request) -> list[wire.Record]:
+    await control.write(wire.FETCH.pack(wire.FETCH_SESSION, *wire.EVERYTHING, request.sid))
+    accept, _, _, skips, count = wire.FETCH_ACK.unpack(await control.read(wire.FETCH_ACK.size))
+    _require_ok(accept, control, "to give the results (do the two clocks agree?)")
+    if count > 10 * request.packets + 100:
+        raise wire.protocol_error(f"{count} records for {request.packets} packets")
+    await control.read_request()
+    await control.read_skips(skips)
+    await control.read(len(wire.HMAC))
+    size = count * wire.RECORD.size
+    data = await control.read(wire.padded_size(size) + len(wire.HMAC), 4 * REPLY_TIMEOUT_S)
+    return list(wire.RECORD.iter_unpack(data[:size]))

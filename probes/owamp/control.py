@@ -1,0 +1,72 @@
+"""One end of a control connection. Every read has a deadline, and every count a bound."""
+
+import asyncio
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from probes.errors import ProbeError
+from probes.owamp import wire
+
+MAX_PACKETS = 100_000
+MAX_SESSIONS_PER_CONNECTION = 8
+REPLY_TIMEOUT_S = 15.0
+
+
+def reason_of(error: OSError) -> str:
+    # asyncio replaces the system's words with its own, which do not name the cause.
+    return os.strerror(error.errno) if error.errno and error.errno > 0 else str(error) or "timed out"
+
+
+class Control:
+    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self._reader, self._writer = reader, writer
+        self.local: str = writer.get_extra_info("sockname")[0]
+        self.peer: str = (writer.get_extra_info("peername") or ("the peer",))[0]
+
+    @contextmanager
+    def _translating_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except TimeoutError as error:
+            raise ProbeError("control_lost", f"{self.peer} stopped answering OWAMP control messages") from error
+        except (OSError, asyncio.IncompleteReadError) as error:
+            raise ProbeError("control_lost", f"{self.peer} closed the OWAMP control connection") from error
+
+    async def read(self, size: int, timeout_s: float = REPLY_TIMEOUT_S) -> bytes:
+        with self._translating_errors():
+            async with asyncio.timeout(timeout_s):
+                return await self._reader.readexactly(size)
+
+    async def write(self, message: bytes) -> None:
+        with self._translating_errors():
+            async with asyncio.timeout(REPLY_TIMEOUT_S):
+                self._writer.write(message)
+                await self._writer.drain()
+
+    async def read_request(self, first_block: bytes = b"") -> wire.Request:
+        head = first_block + await self.read(wire.REQUEST.size - len(first_block))
+        return wire.Request.unpack(head, await self.read(wire.Request.tail_size(head)))
+
+    async def read_skips(self, count: int, already_read: int = 0) -> tuple[wire.SkipRange, ...]:
+        if count > MAX_PACKETS:
+            raise wire.protocol_error(f"{count} skip ranges")
+        size = count * wire.SKIP_RANGE.size
+        data = await self.read(wire.padded_size(already_read + size) - already_read)
+        return tuple(wire.SKIP_RANGE.iter_unpack(data[:size]))
+
+    async def read_stop(self, timeout_s: float = REPLY_TIMEOUT_S) -> tuple[int, dict[bytes, wire.SendReport]]:
+        command, accept, count = wire.STOP.unpack(await self.read(wire.STOP.size, timeout_s))
+        if command != wire.STOP_SESSIONS or count > MAX_SESSIONS_PER_CONNECTION:
+            raise wire.protocol_error("something other than Stop-Sessions during a test")
+        reports = {}
+        for _ in range(count):
+            sid, next_seqno, skips = wire.STOP_DESCRIPTION.unpack(await self.read(wire.STOP_DESCRIPTION.size))
+            reports[sid] = wire.SendReport(next_seqno, await self.read_skips(skips, wire.STOP_DESCRIPTION.size))
+        await self.read(len(wire.HMAC))
+        return accept, reports
+
+    def close(self) -> None:
+        if self._writer.transport.get_write_buffer_size():
+            self._writer.transport.abort()  # or a peer that never reads would hold the socket open
+        self._writer.close()

@@ -1,0 +1,127 @@
+"""Receiving test packets. The kernel stamps each arrival, so sockets can be drained at leisure."""
+
+import asyncio
+import socket
+import struct
+from collections import deque
+from collections.abc import Sequence
+from itertools import groupby
+
+from probes.errors import ProbeError
+from probes.owamp import clock, wire
+
+_SO_TIMESTAMPNS, _SO_MEMINFO, _IP_RECVTTL = 35, 55, 12
+_MEMINFO = struct.Struct("32xI")  # the ninth field: packets dropped at this socket
+_TIMESPEC = struct.Struct("ll")
+_TTL = struct.Struct("i")
+_ANCILLARY_SIZE = socket.CMSG_SPACE(_TIMESPEC.size) + socket.CMSG_SPACE(_TTL.size)
+_MAX_READS_AT_ONCE = 5000
+_LOST_TTL = 255
+
+
+class Receiver:
+    def __init__(self, udp: socket.socket, request: wire.Request, offsets: Sequence[int]) -> None:
+        self._udp, self._request, self._offsets = udp, request, offsets
+        self._error = clock.error_estimate()
+        self._records = bytearray()
+        self._arrived = bytearray(len(offsets))
+        self._spare_duplicates = 3 * len(offsets)
+        self._mistimed = self._mistimed_in_a_row = 0
+        self._shortest_delay: int | None = None
+        self._timer: asyncio.TimerHandle | None = None
+        udp.setsockopt(socket.SOL_SOCKET, _SO_TIMESTAMPNS, 1)
+        udp.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 20)
+        if udp.family == socket.AF_INET6:
+            udp.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_RECVHOPLIMIT, 1)
+        else:
+            udp.setsockopt(socket.IPPROTO_IP, _IP_RECVTTL, 1)
+        udp.connect((request.sender, request.sender_port))
+
+    def listen(self) -> None:
+        self._drain()
+        pause_s = min(1.0, 10 * self._request.mean_gap_s)
+        self._timer = asyncio.get_running_loop().call_later(pause_s, self.listen)
+
+    def stop(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+
+    def _drain(self) -> None:
+        for _ in range(_MAX_READS_AT_ONCE):
+            try:
+                data, ancillary, _, _ = self._udp.recvmsg(wire.PACKET.size, _ANCILLARY_SIZE)
+            except BlockingIOError:
+                return
+            except OSError:
+                continue  # a pending ICMP error; reading cleared it
+            if len(data) == wire.PACKET.size and len(ancillary) == 2:
+                seconds, nanoseconds = _TIMESPEC.unpack(ancillary[0][2])
+                self.record(data, clock.from_unix_ns(seconds * 10**9 + nanoseconds), *_TTL.unpack(ancillary[1][2]))
+
+    def record(self, packet: bytes, arrival: int, ttl: int) -> None:
+        number, stamp, error = wire.PACKET.unpack(packet)
+        if number >= len(self._offsets):
+            return
+        delay, timeout = arrival - clock.unwrap(stamp), self._request.timeout
+        if self._shortest_delay is None or delay < self._shortest_delay:
+            self._shortest_delay = delay
+        if abs(delay) > timeout or arrival > self._request.start + self._offsets[number] + timeout:
+            self._mistimed += 1
+            self._mistimed_in_a_row += 1
+            return
+        self._mistimed_in_a_row = 0
+        if self._arrived[number]:
+            if self._spare_duplicates == 0:
+                return
+            self._spare_duplicates -= 1
+        self._arrived[number] = 1
+        self._records += wire.RECORD.pack(number, error, self._error, stamp, arrival & clock.WIRE_MASK, ttl)
+
+    def finish(self, report: wire.SendReport, now: int) -> tuple[list[wire.Record], int]:
+        """Arrivals and losses in the order that owping requires, and how many packets this host dropped."""
+        self.stop()
+        self._drain()
+        self._check_clocks()
+        start, timeout, offsets = self._request.start, self._request.timeout, self._offsets
+        counted = report.sent_flags(len(offsets))
+        for number in reversed(range(len(offsets))):
+            if start + offsets[number] + timeout <= now:
+                break
+            counted[number] = 0  # it could still be on its way
+        missing = [number for number, flag in enumerate(counted) if flag and not self._arrived[number]]
+        (overflowed,) = _MEMINFO.unpack(self._udp.getsockopt(socket.SOL_SOCKET, _SO_MEMINFO, _MEMINFO.size))
+        lost = deque(_without_overflow(missing, overflowed))
+        dropped = len(missing) - len(lost)
+
+        records: list[wire.Record] = []
+
+        def declare_lost(until: int) -> None:
+            while lost and (due := start + offsets[lost[0]]) + timeout < until:
+                records.append((lost.popleft(), clock.UNKNOWN_ERROR, self._error, due & clock.WIRE_MASK, 0, _LOST_TTL))
+
+        for record in wire.RECORD.iter_unpack(self._records):
+            if counted[record[0]]:
+                declare_lost(clock.unwrap(record[4]))
+                records.append(record)
+        declare_lost(now + 1)
+        return records, dropped
+
+    def _check_clocks(self) -> None:
+        """A packet outside the timeout counts as lost, unless it is the clocks that put it there."""
+        if not self._mistimed or self._shortest_delay is None:
+            return
+        if abs(self._shortest_delay) > self._request.timeout // 2 or self._mistimed_in_a_row >= 3:
+            raise ProbeError(
+                "clock_offset",
+                f"{self._mistimed} packets arrived with times more than {self._request.timeout / clock.SECOND:.0f} s "
+                "out: the two clocks disagree, or one was stepped",
+            )
+
+
+def _without_overflow(missing: list[int], overflowed: int) -> list[int]:
+    """The kernel counts drops but does not name them. A full buffer drops in runs, so blame the longest."""
+    if not overflowed:
+        return missing
+    runs = [[number for _, number in run] for _, run in groupby(enumerate(missing), lambda item: item[1] - item[0])]
+    longest_first = [number for run in sorted(runs, key=len, reverse=True) for number in run]
+    return sorted(longest_first[overflowed:])

@@ -1,0 +1,132 @@
+"""Sending test packets. One timer serves every session of the process."""
+
+import asyncio
+import errno
+import heapq
+import itertools
+import os
+import random
+import resource
+import socket
+from collections.abc import Sequence
+from contextlib import suppress
+
+from probes.addresses import family_of
+from probes.errors import ProbeError
+from probes.owamp import clock, wire
+
+TEST_PORTS = range(8760, 9961)  # the range that perfSONAR firewalls already allow
+
+# Packets due within one tick share a wake-up. Each is stamped as it leaves, so this adds no delay.
+_TICK_S = 0.005
+_IP_RECVERR, _IPV6_RECVERR = 11, 25
+
+
+def allow_many_sockets() -> None:
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 65536), most))
+
+
+def open_test_socket(address: str) -> socket.socket:
+    try:
+        udp = socket.socket(family_of(address), socket.SOCK_DGRAM | socket.SOCK_NONBLOCK)
+    except OSError as error:
+        raise ProbeError("no_port", f"cannot open a UDP socket: {error.strerror}") from error
+    first = random.randrange(len(TEST_PORTS))
+    for port in itertools.chain(TEST_PORTS[first:], TEST_PORTS[:first]):
+        try:
+            udp.bind((address, port))
+        except OSError as error:
+            if error.errno != errno.EADDRINUSE:
+                break
+        else:
+            return udp
+    udp.close()
+    raise ProbeError("no_port", f"no UDP port from {TEST_PORTS[0]} to {TEST_PORTS[-1]} is free on {address}")
+
+
+class Sender:
+    def __init__(self, udp: socket.socket, request: wire.Request, offsets: Sequence[int]) -> None:
+        self._udp, self._start, self._offsets = udp, request.start, offsets
+        # Half the timeout is left for the path, so that our own lateness is never taken for loss.
+        self._latest = request.timeout // 2
+        self._padding = os.urandom(request.padding)
+        self._error = clock.error_estimate()
+        self._next, self._stopped = 0, False
+        self._skips: list[wire.SkipRange] = []
+        traffic_class = (request.type_p >> 24) << 2
+        if udp.family == socket.AF_INET6:
+            level = socket.IPPROTO_IPV6
+            options = {socket.IPV6_UNICAST_HOPS: 255, socket.IPV6_TCLASS: traffic_class, _IPV6_RECVERR: 1}
+        else:
+            level = socket.IPPROTO_IP
+            options = {socket.IP_TTL: 255, socket.IP_TOS: traffic_class, _IP_RECVERR: 1}
+        # Without RECVERR, a packet dropped by this host's own queue counts as sent.
+        for option, value in options.items():
+            udp.setsockopt(level, option, value)
+        udp.connect((request.receiver, request.receiver_port))
+
+    @property
+    def next_due(self) -> int | None:
+        if self._stopped or self._next >= len(self._offsets):
+            return None
+        return self._start + self._offsets[self._next]
+
+    def send_next(self, due: int) -> None:
+        if self._stopped:
+            return
+        number, self._next = self._next, self._next + 1
+        if not self._send(number, due + self._latest):
+            if self._skips and self._skips[-1][1] == number - 1:
+                self._skips[-1] = (self._skips[-1][0], number)
+            else:
+                self._skips.append((number, number))
+
+    def _send(self, number: int, deadline: int) -> bool:
+        # An ICMP error for an earlier packet fails the next send. That is the path's doing, so try again.
+        for _ in range(2):
+            if (stamp := clock.now()) > deadline:
+                return False
+            try:
+                self._udp.send(wire.PACKET.pack(number, stamp & clock.WIRE_MASK, self._error) + self._padding)
+            except OSError:
+                with suppress(OSError):
+                    while True:
+                        self._udp.recv(1, socket.MSG_ERRQUEUE)
+            else:
+                return clock.now() <= deadline
+        return False
+
+    def stop(self) -> wire.SendReport:
+        self._stopped = True
+        return wire.SendReport(self._next, tuple(self._skips))
+
+
+class Pacer:
+    def __init__(self) -> None:
+        self._queue: list[tuple[int, int, Sender]] = []
+        self._order = itertools.count()
+        self._timer: asyncio.TimerHandle | None = None
+
+    def add(self, sender: Sender) -> None:
+        if (due := sender.next_due) is not None:
+            heapq.heappush(self._queue, (due, next(self._order), sender))
+            self._wait()
+
+    def _wait(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        if self._queue:
+            wait_s = max(_TICK_S, (self._queue[0][0] - clock.now()) / clock.SECOND)
+            self._timer = asyncio.get_running_loop().call_later(wait_s, self._send_due)
+
+    def _send_due(self) -> None:
+        queue, now, self._timer = self._queue, clock.now(), None
+        while queue and queue[0][0] <= now:
+            due, order, sender = queue[0]
+            sender.send_next(due)
+            if (following := sender.next_due) is None:
+                heapq.heappop(queue)
+            else:
+                heapq.heapreplace(queue, (following, order, sender))
+        self._wait()

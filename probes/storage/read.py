@@ -1,0 +1,46 @@
+"""Stored results, as they were given."""
+
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from itertools import chain
+from typing import Any
+
+from django.db import connection
+from msgspec.structs import replace
+
+from probes.catalog import SeriesInfo
+from probes.storage.tables import TABLE_OF, TABLES, Table
+from probes.storage.write import Entry
+
+Key = tuple[int, datetime]  # a series and a time
+BEGINNING = datetime(2000, 1, 1, tzinfo=UTC)
+
+
+def _select(table: Table, series: Sequence[SeriesInfo], query: str, parameters: list[Any]) -> Iterator[Entry]:
+    by_id = {info.id: info for info in series if TABLE_OF[info.kind] is table}
+    if not by_id:
+        return
+    with connection.cursor() as cursor:
+        rows = f"SELECT series_id, ts, {', '.join(table.columns)} FROM {table.name}"
+        cursor.execute(query.format(rows=rows), [list(by_id), *parameters])
+        for series_id, time, *row in cursor.fetchall():
+            info = by_id[series_id]
+            names = {"test": info.test, "source": info.source, "dest": info.dest, "ip_version": info.ip_version}
+            yield Entry(info, time.timestamp(), replace(table.from_row(row), time=time, kind=info.kind, **names))
+
+
+def page(series: Sequence[SeriesInfo], start: datetime, end: datetime, after: Key, limit: int) -> list[Entry]:
+    """By series and then time, which is the order of the primary key."""
+    query = """{rows} WHERE series_id = ANY(%s::int[]) AND ts >= %s AND ts < %s AND (series_id, ts) > (%s, %s)
+        ORDER BY series_id, ts LIMIT %s"""
+    remaining = [info for info in series if info.id >= after[0]]
+    entries = chain.from_iterable(_select(table, remaining, query, [start, end, *after, limit]) for table in TABLES)
+    return sorted(entries, key=lambda entry: (entry.series.id, entry.time))[:limit]
+
+
+def latest(series: Sequence[SeriesInfo], since: datetime, each: int = 1) -> list[Entry]:
+    """Up to `each` of every series' newest results, oldest first."""
+    query = """SELECT r.* FROM unnest(%s::int[]) AS wanted(id),
+        LATERAL ({rows} WHERE series_id = wanted.id AND ts >= %s ORDER BY ts DESC LIMIT %s) r
+        ORDER BY series_id, ts"""
+    return list(chain.from_iterable(_select(table, series, query, [since, each]) for table in TABLES))

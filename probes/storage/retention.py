@@ -1,0 +1,49 @@
+"""Dropping what has outlived its time. Daily rollups and throughput results are kept for ever."""
+
+from datetime import datetime, timedelta
+
+from django.conf import settings
+from django.db import connection, transaction
+
+from probes.locks import Lock, hold
+from probes.models import Run
+from probes.storage.rollups import HOURLY
+
+_KEEP_RUNS = timedelta(days=30)
+
+
+def timescaledb_version() -> str | None:
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT extversion FROM pg_extension WHERE extname = 'timescaledb'")
+        row = cursor.fetchone()
+    return str(row[0]) if row else None
+
+
+def _is_hypertable(table: str) -> bool:
+    if timescaledb_version() is None:
+        return False
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT 1 FROM timescaledb_information.hypertables WHERE hypertable_name = %s", [table])
+        return cursor.fetchone() is not None
+
+
+def _drop_before(table: str, cutoff: datetime) -> None:
+    with transaction.atomic(), connection.cursor() as cursor:
+        hold(Lock.ROLLUP)
+        # Give way to ingest and readers rather than queue them behind us; the next run tries again.
+        cursor.execute("SET LOCAL lock_timeout = '500ms'")
+        cursor.execute("LOCK TABLE rollup_due IN SHARE MODE")
+        # Whole days only, and none that the rollups have yet to see.
+        cursor.execute("SELECT date_bin('1 day', least(%s, min(hour)), 'epoch') FROM rollup_due", [cutoff])
+        (cutoff,) = cursor.fetchall()[0]
+        if _is_hypertable(table):
+            cursor.execute(f"SELECT drop_chunks('{table}', older_than => %s::timestamptz)", [cutoff])
+        else:
+            cursor.execute(f"DELETE FROM {table} WHERE ts < %s", [cutoff])
+
+
+def expire(now: datetime) -> None:
+    _drop_before("latency", now - settings.KEEP_RAW)
+    _drop_before(HOURLY, now - settings.KEEP_HOURLY)
+    _drop_before("trace", now - settings.KEEP_TRACES)
+    Run.objects.filter(end__lt=now - _KEEP_RUNS).delete()

@@ -1,0 +1,1 @@
+from meshglass.settings import *  # noqa: F403
