@@ -20,6 +20,13 @@ STATE_WORDS = {
     "stale": "stale",
     "pending": "never measured",
 }
+_MEASURED = {
+    "delay": "The median packet took {} one way",
+    "rtt": "The median round trip took {}",
+    "jitter": "Delay varied by {} (P95 - P50)",
+    "throughput": "The receiver got {}",
+    "retransmits": "TCP retransmitted {}",
+}
 
 
 def reasons(cells: Sequence[Cell], catalog: Catalog, now: float) -> list[str]:
@@ -59,7 +66,7 @@ def measurement(cell: Cell, catalog: Catalog) -> str:
             return f"The newest test failed ({memory.note})"
         return f"The trace did not reach its destination: {memory.note}"
     if grid.metric == "route":
-        return f"The trace reached its destination in {plural(int(memory.value), 'hop')}"
+        return f"The trace reached its destination in {metric.show(memory.value)}"
     every_s = catalog.mesh.tests[grid.test].every_s
     span = None
     if grid.window_s > every_s and len(memory.times) > 1:
@@ -68,9 +75,8 @@ def measurement(cell: Cell, catalog: Catalog) -> str:
     if grid.metric == "loss":
         lost = f"Lost {sum(memory.amounts):,.0f} of {plural(sum(memory.weights), 'packet')} ({shown})"
         return f"{lost} in {span}" if span else lost
-    what = f"median {metric.title}" if grid.metric in ("delay", "rtt") else metric.title
-    what = what[0].upper() + what[1:]
-    return f"{what} averaged {shown} over {span}" if span else f"{what}: {shown}"
+    sentence = _MEASURED[grid.metric].format(shown)
+    return f"{sentence} on average over {span}" if span else sentence
 
 
 def _against_limits(cell: Cell) -> str:

@@ -8,6 +8,6 @@ workers = int(os.environ.get("MESHGLASS_WEB_WORKERS", "2"))
 worker_class = "gthread"
 threads = 4
 keepalive = 30  # longer than an agent's check-in interval
-graceful_timeout = 5
+graceful_timeout = 2
 preload_app = True
 control_socket_disable = True

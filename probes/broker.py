@@ -34,9 +34,9 @@ def _password(host: Host) -> str:
     return _derive(f"{host.pk}/{host.token_digest}")
 
 
-def fingerprint() -> str:
-    """Changes when agents must be told a new way to reach Redis."""
-    return _derive(settings.AGENT_REDIS_URL or settings.REDIS_URL)[:8]
+def fingerprint(host: Host) -> str:
+    """Changes when the agent must be told a new way to reach Redis."""
+    return _derive(f"{settings.AGENT_REDIS_URL or settings.REDIS_URL} {host.token_digest}")[:8]
 
 
 def _connect() -> "closing[redis.Redis]":

@@ -18,16 +18,24 @@ from probes.tools.iperf3 import DEFAULT_PORT as IPERF3_PORT
 _UNPRIVILEGED_OWAMP_PORT = 8861
 
 
-def plan_version(catalog: Catalog) -> str:
+def _mesh_version(catalog: Catalog) -> str:
     changed = Host.objects.aggregate(at=Max("contact_changed"))["at"]
     applied = catalog.revision[1].timestamp() if catalog.revision else 0
-    return f"{applied:.6f}-{changed.timestamp() if changed else 0:.6f}-{broker.fingerprint()}"
+    return f"{applied:.6f}-{changed.timestamp() if changed else 0:.6f}"
+
+
+def _plan_version(mesh_version: str, host: Host) -> str:
+    return f"{mesh_version}-{broker.fingerprint(host)}"
 
 
 def ready_hosts(catalog: Catalog, now: datetime) -> dict[str, Host]:
     """Agents that could start a throughput run now. An order for any other would rot in its queue."""
-    hosts = Host.objects.filter(takes_commands=True, iperf3_port__isnull=False, plan_version=plan_version(catalog))
-    return {host.name: host for host in hosts if not host.is_silent(now, catalog.mesh.check_in_s)}
+    version = _mesh_version(catalog)
+    return {
+        host.name: host
+        for host in Host.objects.filter(takes_commands=True, iperf3_port__isnull=False)
+        if host.plan_version == _plan_version(version, host) and not host.is_silent(now, catalog.mesh.check_in_s)
+    }
 
 
 def silent_hosts(catalog: Catalog, now: datetime) -> set[str]:
@@ -57,7 +65,7 @@ def check_in(host: Host, status: CheckIn, catalog: Catalog, centre_host: str, no
         # Strictly after every earlier change, even if requests commit out of order.
         latest = Host.objects.aggregate(at=Max("contact_changed"))["at"] or now
         Host.objects.filter(pk=host.pk).update(contact_changed=max(now, latest + now.resolution))
-    version = plan_version(catalog)
+    version = _plan_version(_mesh_version(catalog), host)
     if version == status.plan_version:
         return None
     return _plan(host, version, catalog, centre_host)

@@ -6,11 +6,12 @@ import os
 import signal
 import sys
 import threading
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import msgspec
-from celery import Celery, signals
+from celery import Celery, bootsteps, signals
 
 from probes.agent.link import Link
 from probes.agent.messages import QUEUE, THROUGHPUT_TASK, Broker, Order, Plan
@@ -87,11 +88,26 @@ class Agent:
             self._throughput.carry_out(msgspec.convert(order, Order))
 
         signals.setup_logging.connect(lambda **_: None, weak=False)  # keep ours
-        signals.worker_ready.connect(lambda **_: self._link.report(takes_commands=True), weak=False)
+        app.steps["consumer"].add(_connection_step(lambda up: self._link.report(takes_commands=up)))
         signals.worker_shutting_down.connect(self._stop)
         # The host's Redis user may touch only its own keys, which rules out Celery's broadcast features.
         options = {"without_mingle": True, "without_gossip": True, "without_heartbeat": True}
         app.Worker(hostname="agent@meshglass", pool="threads", concurrency=4, quiet=True, **options).start()
+
+
+def _connection_step(report: Callable[[bool], None]) -> type:
+    class ReportConnection(bootsteps.StartStopStep):  # type: ignore[misc]
+        """Celery starts and stops this each time it gains or loses the broker."""
+
+        requires = ("celery.worker.consumer.tasks:Tasks",)
+
+        def start(self, consumer: object) -> None:
+            report(True)
+
+        def stop(self, consumer: object) -> None:
+            report(False)
+
+    return ReportConnection
 
 
 def make_app(broker: Broker) -> Celery:

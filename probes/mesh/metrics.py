@@ -18,7 +18,10 @@ class Metric:
     def show(self, value: float) -> str:
         if self.unit == "Mbit/s":
             return units.format_bps(value * 1e6) if value else "0 Mbit/s"
-        return f"{units.plain(value, 3)}{'' if self.unit == '%' else ' '}{self.unit}"
+        if self.unit == "%":
+            return f"{units.plain(value, 3)}%"
+        counted_one = value == 1 and self.unit != "ms"
+        return f"{units.plain(value, 3)} {self.unit[:-1] if counted_one else self.unit}"
 
 
 METRICS = {

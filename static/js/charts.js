@@ -102,7 +102,7 @@ function optionsFor(measure) {
       },
       // One width for every chart, so that their time axes line up.
       y: { ...(measure.height ? lossAxis : plainAxis), afterFit: (axis) => (axis.width = 92) },
-      marks: { display: false, min: 0, max: 1 },
+      marks: { axis: "y", type: "linear", display: false, min: 0, max: 1 },
     },
     plugins: {
       legend: { align: "end", onClick: null, labels: { boxHeight: 0, filter: (item, { datasets }) => datasets[item.datasetIndex].role === "main" } },

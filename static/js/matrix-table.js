@@ -34,7 +34,7 @@ export class MatrixTable {
     const head = Math.max(2.1 * label, upright ? Math.min(wanted, height / 6) : 0);
     const cellHeight = Math.floor(clamp((height - head - 2 * gap) / sources.length - gap, 11, Math.min(cellWidth, fills ? 400 : 84)));
     const roomy = Boolean(this.grid.values) && cellWidth >= 74 && cellHeight >= 40;
-    const markSize = roomy ? clamp(Math.min(cellHeight / 3.3, cellWidth / 8.2), 11, 40) : Math.min(cellHeight, cellWidth) * 0.62;
+    const markSize = roomy ? clamp(Math.min(cellHeight / 3.3, cellWidth / 8.8), 10, 40) : Math.min(cellHeight, cellWidth) * 0.62;
     const sizes = { gap, label, side, head, width: cellWidth, height: cellHeight, mark: markSize };
     for (const [name, pixels] of Object.entries(sizes)) this.node.style.setProperty(`--${name}`, `${pixels}px`);
     this.node.classList.toggle("upright", upright);
