@@ -3,15 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from django.db import connection
-
 from alerts.judge import Memory, State, state_at
 from alerts.state import limits_for, memories_in
 from probes.catalog import Catalog, SeriesInfo
 from probes.errors import MeshglassError
 from probes.mesh.metrics import METRICS, Metric
 from probes.mesh.model import Grid, Limits
-from probes.storage.arrays import array_parameter
+from probes.storage.arrays import array_parameter, binary_cursor
 from probes.text import suggest
 
 WORST_FIRST: tuple[State, ...] = ("critical", "warning", "failed", "stale", "pending", "ok")
@@ -82,7 +80,7 @@ def select(catalog: Catalog, grid: Grid, source: str | None, dest: str | None) -
 def read_cells(wanted: Sequence[tuple[Grid, SeriesInfo]], now: float) -> list[Cell]:
     if not wanted:
         return []
-    with connection.cursor() as cursor:
+    with binary_cursor() as cursor:
         cursor.execute(
             "SELECT series_id, memory FROM alerts_seriesstate WHERE series_id = ANY(%s::int[])",
             [array_parameter([series.id for _, series in wanted], "int")],

@@ -1,7 +1,9 @@
 """A whole grid at a glance, for walls and grid-wide checks. Built once and shared until a cell changes."""
 
+import json
 import math
 import struct
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -13,12 +15,13 @@ from alerts.judge import State
 from probes.catalog import Catalog
 from probes.mesh.model import Grid
 
-LETTERS: dict[State, str] = {"ok": "o", "warning": "w", "critical": "c", "failed": "f", "stale": "s", "pending": "p"}
+LETTERS = {state: state[0] for state in WORST_FIRST}
+PROBLEMS: tuple[State, ...] = ("critical", "warning", "failed", "stale")
 NOT_TESTED = "."
 MOST_WITH_VALUES = 400
 MOST_PROBLEMS = 10
 
-_MOST_RANKED = 200
+_MOST_RANKED = 100
 # Values move without any transition, and transitions can commit out of order.
 _MAX_AGE_S = 3
 
@@ -80,44 +83,56 @@ def snapshot(catalog: Catalog, grid: Grid, now: float) -> Snapshot:
     return kept
 
 
-def _ids_by_state(grid: Grid, now: float) -> tuple[dict[State, tuple[int, ...]], float]:
-    """Series ids by state, and the time until which none of the fresh ones can go stale."""
+def _letters_from_cells(layout: Layout, cells: list[Cell]) -> tuple[bytearray, list[float | None]]:
+    letters = bytearray(layout.blank)
+    values: list[float | None] = [None] * len(letters)
+    for cell in cells:
+        position = layout.positions[cell.series.id]
+        letters[position], values[position] = ord(LETTERS[cell.state]), cell.value
+    return letters, values
+
+
+def _letters_from_table(layout: Layout, grid: Grid, now: float) -> tuple[bytearray, list[int], float | None]:
+    """The letters, the series with problems (worst state first), and the time of the oldest fresh result."""
     with connection.cursor() as cursor:
+        # Only what is not OK comes back: a series id and the first letter of its state.
         cursor.execute(
-            """SELECT CASE WHEN newest < %s THEN 'stale' ELSE states ->> %s::text END,
-                 string_agg(int4send(series_id), ''), min(newest)
-               FROM alerts_seriesstate WHERE test = %s AND newest IS NOT NULL GROUP BY 1""",
-            [now - grid.stale_after_s, grid.name, grid.test],
+            """SELECT count(*), min(newest) FILTER (WHERE newest >= %(cutoff)s),
+                 string_agg(int4send(series_id) || substr(convert_to(CASE WHEN newest < %(cutoff)s THEN 'stale'
+                   ELSE coalesce(states ->> %(grid)s::text, 'pending') END, 'UTF8'), 1, 1), '')
+                 FILTER (WHERE (newest >= %(cutoff)s AND states @> %(ok)s::jsonb) IS NOT TRUE)
+               FROM alerts_seriesstate WHERE test = %(test)s""",
+            {
+                "cutoff": now - grid.stale_after_s,
+                "grid": grid.name,
+                "test": grid.test,
+                "ok": json.dumps({grid.name: "ok"}),
+            },
         )
-        groups = [row for row in cursor.fetchall() if row[0]]
-    oldest = min((newest for state, _, newest in groups if state != "stale"), default=math.inf)
-    return {state: struct.unpack(f">{len(ids) // 4}i", ids) for state, ids, _ in groups}, oldest + grid.stale_after_s
+        ((rows, oldest, packed),) = cursor.fetchall()
+    # If an apply has just changed the rows under us, nothing may be taken for OK.
+    letters = bytearray(layout.blank.replace(b"p", b"o") if rows == len(layout.positions) else layout.blank)
+    by_letter: dict[int, list[int]] = defaultdict(list)
+    for series_id, letter in struct.iter_unpack(">iB", packed or b""):
+        if (position := layout.positions.get(series_id)) is not None:
+            letters[position] = letter
+            by_letter[letter].append(series_id)
+    return letters, [key for state in PROBLEMS for key in by_letter[ord(LETTERS[state])]], oldest
 
 
 def _build(catalog: Catalog, grid: Grid, version: tuple[Catalog, int | None], now: float) -> Snapshot:
     layout = _layout(catalog, grid.test)
-    positions, letters = layout.positions, bytearray(layout.blank)
-    values: list[float | None] | None = None
-    if len(letters) <= MOST_WITH_VALUES:
+    values = None
+    if len(layout.blank) <= MOST_WITH_VALUES:
         cells = read_grid(grid, catalog.active_by_test[grid.test], now)
-        values = [None] * len(letters)
-        for cell in cells:
-            letters[positions[cell.series.id]] = ord(LETTERS[cell.state])
-            values[positions[cell.series.id]] = cell.value
-        fresh = (cell.memory.time for cell in cells if cell.state not in ("stale", "pending"))
-        fresh_until = min(fresh, default=math.inf) + grid.stale_after_s
+        letters, values = _letters_from_cells(layout, cells)
+        oldest = min((cell.memory.time for cell in cells if cell.state not in ("stale", "pending")), default=None)
     else:
-        by_state, fresh_until = _ids_by_state(grid, now)
-        for state, ids in by_state.items():
-            letter = ord(LETTERS[state])
-            for position in map(positions.get, ids):
-                if position is not None:
-                    letters[position] = letter
-        worst = [key for state in WORST_FIRST[:4] for key in by_state.get(state, ())[:_MOST_RANKED]]
-        cells = read_grid(grid, [catalog.series[key] for key in worst[:_MOST_RANKED] if key in positions], now)
+        letters, worst, oldest = _letters_from_table(layout, grid, now)
+        cells = read_grid(grid, [catalog.series[key] for key in worst[:_MOST_RANKED]], now)
 
     text = letters.decode()
-    problems = sorted((cell for cell in cells if cell.state in WORST_FIRST[:4]), key=lambda cell: cell.rank)
+    problems = sorted((cell for cell in cells if cell.state in PROBLEMS), key=lambda cell: cell.rank)
     problems = problems[:MOST_PROBLEMS]
     return Snapshot(
         grid=grid,
@@ -128,5 +143,5 @@ def _build(catalog: Catalog, grid: Grid, version: tuple[Catalog, int | None], no
         unrunnable=sum(text[position] == LETTERS["pending"] for position in layout.unrunnable),
         problems=list(zip(problems, reasons(problems, catalog, now), strict=True)),
         version=version,
-        valid=(now, min(now + _MAX_AGE_S, fresh_until)),
+        valid=(now, min(now + _MAX_AGE_S, oldest + grid.stale_after_s if oldest else math.inf)),
     )

@@ -14,7 +14,7 @@ from probes.catalog import Catalog, SeriesInfo, current_catalog
 from probes.locks import Lock, hold
 from probes.mesh.model import Grid, Limits
 from probes.storage import read
-from probes.storage.arrays import array_parameter
+from probes.storage.arrays import array_parameter, binary_cursor
 from probes.storage.write import Entry
 
 _KEEP_TRANSITIONS = timedelta(days=400)
@@ -57,14 +57,13 @@ class _Changes:
 
     @staticmethod
     def lock(ids: Iterable[int]) -> list[tuple[int, float | None, str, bytes | None]]:
-        with connection.connection.cursor(binary=True) as cursor:
-            return list(
-                cursor.execute(
-                    "SELECT series_id, newest, states::text, memory FROM alerts_seriesstate"
-                    " WHERE series_id = ANY(%s::int[]) ORDER BY series_id FOR NO KEY UPDATE",
-                    [array_parameter(list(ids), "int")],
-                )
+        with binary_cursor() as cursor:
+            cursor.execute(
+                "SELECT series_id, newest, states::text, memory FROM alerts_seriesstate"
+                " WHERE series_id = ANY(%s::int[]) ORDER BY series_id FOR NO KEY UPDATE",
+                [array_parameter(list(ids), "int")],
             )
+            return list(cursor.fetchall())
 
     def add(
         self, series_id: int, grids: list[Grid], newest: float | None, recorded: str, memories: dict[str, Memory]

@@ -1,6 +1,6 @@
 """Ingest beside a bare INSERT, and reads beside /healthz, on a real `meshglass up`.
 
-    python -m benchmarks.centre [--hosts 100] [--rounds 7]
+python -m benchmarks.centre [--hosts 100] [--rounds 7]
 """
 
 import http.client

@@ -1,13 +1,23 @@
-"""Columns as parameters for `unnest`, which pads a short array with NULL."""
+"""Moving many rows to and from the database cheaply."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import msgspec
+from django.db import connection
+from django.db.backends.utils import CursorWrapper
+from psycopg.pq import Format
+
+
+def binary_cursor() -> CursorWrapper:
+    """Spares bytea columns the trip through hexadecimal."""
+    cursor = connection.cursor()
+    cursor.cursor.format = Format.BINARY
+    return cursor
 
 
 def array_parameter(values: Sequence[Any], sql_type: str) -> str | list[Any]:
-    """A parameter to cast to `sql_type[]`; bytes go as base64 text."""
+    """A column for `unnest`, which pads a short array with NULL. Bytes go as base64 text."""
     if values.count(None) == len(values):
         return "{}"
     if sql_type in ("text", "jsonb"):
