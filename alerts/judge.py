@@ -13,7 +13,7 @@ State = Literal["ok", "warning", "critical", "failed", "stale", "pending"]
 SEVERITY: dict[State, int] = {"ok": 0, "warning": 1, "critical": 2}
 
 _MAX_SAMPLES = 60  # a longer window pools neighbouring results
-_HARD_FAULT_PACKETS = 10
+_HARD_FAULT_PACKETS = 10  # or, of a short run, half and at least three
 # If the old loss had gone on, this many more packets would be missing: under one chance in 1,000 of none.
 _REPAIR_PACKETS = 7
 _UNREACHABLE_MARKS = ("!H", "!N")
@@ -105,6 +105,8 @@ def _vote(memory: Memory, verdict: State, confirm: int) -> None:
 def _observe(metric: str, result: Result) -> float | _NoValue:
     if result.outcome == "failed":
         return _NoValue("failed", (result.error or "")[:MAX_ERROR_LENGTH])
+    if result.host_dropped and result.host_dropped > (result.sent or 0):
+        return _NoValue("failed", f"a host itself dropped {result.host_dropped:,} packets, leaving too few to judge")
     amount: float | None
     if metric == "loss":
         if result.sent == 0:
@@ -162,13 +164,13 @@ def _judge_loss(memory: Memory, grid: Grid, limits: Limits, lost: int, sent: int
     memory.clean_packets = 0 if lost else memory.clean_packets + sent
     all_lost, all_sent = sum(memory.amounts), sum(memory.weights)
 
-    if lost >= max(_HARD_FAULT_PACKETS, grid.min_lost):
+    if lost >= max(min(_HARD_FAULT_PACKETS, max(3, sent / 2)), grid.min_lost):
         full_size = 2 * sent * len(memory.times) >= all_sent  # a short run may not outweigh long ones
         alone, pooled = (crossed(100 * n / of, limits, False) for n, of in ((lost, sent), (all_lost, all_sent)))
         if full_size and alone == "critical" != pooled:
             memory.times, memory.amounts, memory.weights = [round(memory.time)], [lost], [sent]
             all_lost, all_sent = lost, sent
-    elif all_lost and memory.clean_results >= grid.clear_after:
+    elif all_lost and memory.state != "ok" and memory.clean_results >= grid.clear_after:
         sent_before = all_sent - memory.clean_packets
         if memory.clean_packets * all_lost >= _REPAIR_PACKETS * sent_before:
             while any(memory.amounts):

@@ -88,7 +88,8 @@ def _state_by_ranges(cell: Cell, question: Question) -> State:
         return "critical"
     limits = cell.limits
     kept = Limits(None if question.warning else limits.warning, None if question.critical else limits.critical)
-    by_grid = crossed(value, kept, cell.metric.low_is_bad)
+    # Never worse than the wall, which also heeds `confirm` and `min_lost`.
+    by_grid = min(crossed(value, kept, cell.metric.low_is_bad), cell.state, key=SEVERITY.__getitem__)
     return "warning" if by_grid == "ok" and question.warning and question.warning.alerts(value) else by_grid
 
 

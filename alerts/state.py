@@ -21,6 +21,8 @@ _KEEP_TRANSITIONS = timedelta(days=400)
 _MOST_REPLAYED = 2000  # results of one series
 _REPLAYED_AT_ONCE = 50_000
 
+_Row = tuple[int, float | None, str, bytes | None]  # series, newest, states, memory
+
 _decode_memory = msgspec.msgpack.Decoder(dict[str, Memory]).decode
 _encode_memory = msgspec.msgpack.Encoder().encode
 _decode_states = msgspec.json.Decoder(dict[str, State]).decode
@@ -56,7 +58,7 @@ class _Changes:
         self._transitions: list[tuple[int, str, float, State, State]] = []
 
     @staticmethod
-    def lock(ids: Iterable[int]) -> list[tuple[int, float | None, str, bytes | None]]:
+    def lock(ids: Iterable[int]) -> list[_Row]:
         with binary_cursor() as cursor:
             cursor.execute(
                 "SELECT series_id, newest, states::text, memory FROM alerts_seriesstate"
@@ -65,18 +67,19 @@ class _Changes:
             )
             return list(cursor.fetchall())
 
-    def add(
-        self, series_id: int, grids: list[Grid], newest: float | None, recorded: str, memories: dict[str, Memory]
-    ) -> None:
-        before = _decode_states(recorded)
-        after = {grid.name: state_at(memories[grid.name], grid, self._now) for grid in grids}
-        changed = None
-        if after != before:
-            changed = msgspec.json.encode(after).decode()
-            for name, state in after.items():
-                if state != (old := before.get(name, "pending")):
-                    self._transitions.append((series_id, name, self._now, old, state))
-        self._rows.append((series_id, newest, changed, _encode_memory(memories)))
+    def add(self, row: _Row, grids: list[Grid], newest: float | None, memories: dict[str, Memory]) -> None:
+        series_id, was_newest, recorded, _ = row
+        before, after = _decode_states(recorded), {}
+        for grid in grids:
+            old = before.get(grid.name, "pending")
+            if was_newest and old != "stale" and (stale_at := was_newest + grid.stale_after_s) < self._now:
+                self._transitions.append((series_id, grid.name, stale_at, old, "stale"))  # ahead of the sweeper
+                old = "stale"
+            state = after[grid.name] = state_at(memories[grid.name], grid, self._now)
+            if state != old:
+                self._transitions.append((series_id, grid.name, self._now, old, state))
+        states = msgspec.json.encode(after).decode() if after != before else None
+        self._rows.append((series_id, newest, states, _encode_memory(memories)))
 
     def save(self) -> None:
         with connection.cursor() as cursor:
@@ -104,7 +107,8 @@ def judge_new(catalog: Catalog, entries: Iterable[Entry], now: float) -> None:
     by_series, grids_of, changes = _by_series(entries), grids_by_test(catalog), _Changes(now)
     if not by_series:
         return
-    for series_id, newest, recorded, blob in changes.lock(by_series):
+    for row in changes.lock(by_series):
+        series_id, newest, _, blob = row
         results = by_series[series_id]
         series, latest, _ = results[-1]
         if newest is not None and latest <= newest:
@@ -116,7 +120,7 @@ def judge_new(catalog: Catalog, entries: Iterable[Entry], now: float) -> None:
             for _, time, result in results:
                 if time > memory.time:
                     judge(memory, grid, limits, result, time)
-        changes.add(series_id, grids, latest, recorded, memories)
+        changes.add(row, grids, latest, memories)
     changes.save()
 
 
@@ -129,14 +133,13 @@ def follow_mesh(old: Catalog, new: Catalog, now: float) -> None:
                SELECT id, test, '{}' FROM probes_series WHERE active ON CONFLICT DO NOTHING"""
         )
         cursor.execute("ANALYZE probes_series, alerts_seriesstate")
-    old_grids = dict(grids_by_test(old))
+    old_grids, moved = dict(grids_by_test(old)), new.mesh.moved_since(old.mesh)
     for test, grids in grids_by_test(new).items():
+        known = [info for info in new.active_by_test[test] if info.id in old.series]
+        if afresh := [info.id for info in known if info.touches(moved)]:
+            _forget(afresh)
         same_grids = old_grids.get(test) == grids
-        series = [
-            info
-            for info in new.active_by_test[test]
-            if (was := old.series.get(info.id)) and not (same_grids and was.active)
-        ]
+        series = [i for i in known if not i.touches(moved) and not (same_grids and old.series[i.id].active)]
         every_s = new.mesh.tests[test].every_s
         depth = min(_MOST_REPLAYED, max(int(grid.window_s / every_s) + grid.confirm + 1 for grid in grids))
         step = _REPLAYED_AT_ONCE // depth
@@ -144,10 +147,19 @@ def follow_mesh(old: Catalog, new: Catalog, now: float) -> None:
             _replay(series[first : first + step], grids, old_grids.get(test, []), depth, now)
 
 
+def _forget(ids: list[int]) -> None:
+    with connection.cursor() as cursor:
+        cursor.execute(
+            "UPDATE alerts_seriesstate SET newest = NULL, states = '{}', memory = NULL WHERE series_id = ANY(%s::int[])",
+            [array_parameter(ids, "int")],
+        )
+
+
 def _replay(series: Sequence[SeriesInfo], grids: list[Grid], old_grids: list[Grid], depth: int, now: float) -> None:
     history, changes = _by_series(read.latest(series, read.BEGINNING, depth)), _Changes(now)
     infos = {info.id: info for info in series}
-    for series_id, newest, recorded, blob in changes.lock(infos):
+    for row in changes.lock(infos):
+        series_id, newest, _, blob = row
         results = [entry for entry in history.get(series_id, ()) if newest is None or entry.time <= newest]
         newest = newest or (results[-1].time if results else None)
         before, memories = memories_in(blob), {}
@@ -164,7 +176,7 @@ def _replay(series: Sequence[SeriesInfo], grids: list[Grid], old_grids: list[Gri
                 memory.state, memory.time = "stale", newest
             if previous and previous.state == memory.state:
                 memory.since = min(memory.since, previous.since)
-        changes.add(series_id, grids, newest, recorded, memories)
+        changes.add(row, grids, newest, memories)
     changes.save()
 
 

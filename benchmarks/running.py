@@ -48,8 +48,9 @@ def running(
     mesh: str | None = None,
     command: Sequence[str] = (MESHGLASS, "up"),
     environment: Mapping[str, str] | None = None,
+    listen: str = "127.0.0.1:0",
 ) -> Iterator[Running]:
-    argv = [*command, "--data", str(data), "--listen", "127.0.0.1:0"]
+    argv = [*command, "--data", str(data), "--listen", listen]
     if mesh is not None:
         data.with_suffix(".yaml").write_text(mesh, encoding="utf-8")
         argv.append(str(data.with_suffix(".yaml")))

@@ -41,6 +41,7 @@ SECRET_KEY = env.str("SECRET_KEY") if env.str("DATABASE_URL", "") else secrets.t
 DEBUG = env.bool("DEBUG", False)
 ALLOWED_HOSTS = [*env.list("ALLOWED_HOSTS", default=[]), "localhost", "127.0.0.1", "[::1]"]
 PRIVATE = env.bool("PRIVATE", False)
+SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https") if env.bool("BEHIND_PROXY", False) else None
 
 DATABASES = {"default": env.db("DATABASE_URL", "postgresql:///meshglass")}
 DATABASES["default"]["CONN_MAX_AGE"] = None

@@ -1,5 +1,6 @@
 """The calendar of throughput runs. The database refuses two that overlap on a machine."""
 
+import logging
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 
@@ -14,11 +15,14 @@ from probes.mesh.calendar import Calendar, timetables
 from probes.mesh.model import Mesh, Path, ThroughputSpec
 from probes.models import Host, Reservation, Run, Series
 
+log = logging.getLogger(__name__)
+
 TICK_S = 2
 
 _NOTICE = timedelta(seconds=1)  # the least that an agent gets
 _DISPATCH_AHEAD = timedelta(seconds=2 * TICK_S + 1)
 _RESULT_GRACE = timedelta(minutes=2)
+_WORTH_A_RETRY = timedelta(minutes=10)  # until the next run
 _BOOKINGS_PER_TICK = 2000
 
 
@@ -28,13 +32,14 @@ def reschedule(old: Mesh, catalog: Catalog, now: datetime) -> None:
     booked.delete()
     was_due = dict(Series.objects.filter(due__isnull=False).values_list("id", "due"))
     due: dict[int, datetime | None] = dict.fromkeys(was_due)
+    moved = catalog.mesh.moved_since(old)
     for test, spec, timetable in timetables(catalog.mesh):
         before = old.tests.get(test.name)
         unchanged = before is not None and (before.spec, before.every_s) == (spec, test.every_s)
         for info in catalog.active_by_test[test.name]:
             round_number = timetable.get(Path(info.source, info.dest, info.ip_version))
             if round_number is not None:
-                kept = was_due.get(info.id) if unchanged else None
+                kept = was_due.get(info.id) if unchanged and not info.touches(moved) else None
                 due[info.id] = kept or now + timedelta(seconds=round_number * spec.slot_s)
     _set_due({key: when for key, when in due.items() if when != was_due.get(key)})
 
@@ -66,7 +71,10 @@ def tick(now: datetime, send: Callable[[Host, Order], None]) -> None:
     for order in orders:
         for name in (order.dest, order.source):
             if name in ready:
-                send(ready[name], order)
+                try:
+                    send(ready[name], order)
+                except Exception:  # one failure must not cost the other runs
+                    log.exception("could not send run %d to %s", order.run, name)
 
 
 def _book(catalog: Catalog, absent: list[str], now: datetime) -> None:
@@ -75,10 +83,12 @@ def _book(catalog: Catalog, absent: list[str], now: datetime) -> None:
     if not waiting:
         return
     calendar = Calendar()
-    for machine, start, end in Reservation.objects.filter(run__end__gt=now).values_list(
-        "machine", "run__start", "run__end"
-    ):
-        calendar.take(machine, start.timestamp(), end.timestamp())
+    held = Reservation.objects.filter(run__end__gt=now)
+    for machine, series_id, start, end in held.values_list("machine", "run__series_id", "run__start", "run__end"):
+        # An apply may have regrouped the hosts of a run that is already under way.
+        info = catalog.series[series_id]
+        for name in {machine, *(catalog.machines.get(host, machine) for host in (info.source, info.dest))}:
+            calendar.take(name, start.timestamp(), end.timestamp())
 
     runs, reservations = [], []
     next_due: dict[int, datetime | None] = {}
@@ -117,12 +127,17 @@ def _take_starting(absent: list[str], now: datetime) -> list[Order]:
 
 
 def close_runs(now: datetime) -> None:
-    """Record whether each finished run gave a result."""
-    with connection.cursor() as cursor:
+    """Record whether each finished run gave a result, and book a missed one again."""
+    with transaction.atomic(), connection.cursor() as cursor:
+        hold(Lock.MESH, shared=True)
+        hold(Lock.BOOKING)
         cursor.execute(
-            """UPDATE probes_run r SET status = CASE WHEN EXISTS (
-                 SELECT FROM throughput t WHERE t.series_id = r.series_id
-                 AND t.ts BETWEEN r.start - interval '10 s' AND r."end") THEN 'done' ELSE 'missed' END
-               WHERE status = 'dispatched' AND "end" < %s""",
-            [now - _RESULT_GRACE],
+            """WITH closed AS (
+                 UPDATE probes_run r SET status = CASE WHEN EXISTS (
+                   SELECT FROM throughput t WHERE t.series_id = r.series_id
+                   AND t.ts BETWEEN r.start - interval '10 s' AND r."end") THEN 'done' ELSE 'missed' END
+                 WHERE status = 'dispatched' AND "end" < %s RETURNING series_id, status)
+               UPDATE probes_series SET due = %s
+               WHERE due > %s AND id IN (SELECT series_id FROM closed WHERE status = 'missed')""",
+            [now - _RESULT_GRACE, now, now + _WORTH_A_RETRY],
         )

@@ -26,6 +26,9 @@ class SeriesInfo(NamedTuple):
     ip_version: IpVersion
     active: bool
 
+    def touches(self, ends: set[tuple[str, IpVersion]]) -> bool:
+        return (self.source, self.ip_version) in ends or (self.dest, self.ip_version) in ends
+
 
 class Catalog:
     def __init__(self, revision: Revision, mesh: Mesh, series: list[SeriesInfo]) -> None:

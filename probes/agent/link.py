@@ -1,6 +1,7 @@
 """The agent's line to the centre: check in, take the plan, upload results."""
 
 import logging
+import os
 import threading
 import time
 from collections.abc import Callable
@@ -12,9 +13,12 @@ import msgspec
 from probes.agent.messages import CheckIn, CheckInReply, Listening, Plan
 from probes.agent.spool import Spool
 from probes.client import Centre, CentreError
+from probes.units import format_seconds
 from probes.version import __version__
 
 log = logging.getLogger(__name__)
+
+_WORST_CLOCK_S = 5
 
 
 def _clock_id() -> str:
@@ -59,6 +63,11 @@ class Link:
 
     def check_in(self) -> None:
         status, asked = msgspec.structs.replace(self.status, plan_version=self.plan.version), time.time()
+        if abs(offset_s := self.clock_offset_s) > _WORST_CLOCK_S:
+            problem = f"its clock is {format_seconds(abs(offset_s))} {'slow' if offset_s > 0 else 'fast'}"
+            status = msgspec.structs.replace(
+                status, listening=msgspec.structs.replace(status.listening, problem=problem)
+            )
         try:
             reply = msgspec.convert(self._centre.call("POST", "agent/check-in", status), CheckInReply)
         except CentreError as error:
@@ -67,6 +76,8 @@ class Link:
             raise
         if (took_s := time.time() - asked) < 1:
             self.clock_offset_s = reply.time - asked - took_s / 2
+        with suppress(OSError):
+            os.utime(self._plan_file)  # its age tells a health check when the centre last answered
         if reply.plan:
             if reply.plan.tasks != self.plan.tasks:
                 log.info("%s takes part in %d series", reply.plan.host, len(reply.plan.tasks))

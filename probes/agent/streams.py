@@ -5,6 +5,7 @@ import math
 import time
 import zlib
 from collections.abc import Callable
+from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
@@ -13,10 +14,12 @@ from probes.agent.messages import Task
 from probes.errors import ProbeError
 from probes.mesh.model import LatencySpec
 from probes.owamp import client, clock
+from probes.owamp.control import OUTAGE_TIMEOUT_S
 from probes.owamp.sender import Pacer
 from probes.results import IpVersion, Result, failure
 
 _SHORTEST_SESSION_S = 2
+_ORDERING_WAIT_S = 10
 _SETUP_S = 4  # room for TCP to retransmit on a lossy path before the first packet is due
 
 
@@ -36,27 +39,38 @@ def _ticks(unix_s: float) -> int:
     return clock.from_unix_ns(round(unix_s * 1000) * 10**6)
 
 
+def _moment(unix_s: float) -> datetime:
+    return datetime.fromtimestamp(round(unix_s, 3), UTC)
+
+
 async def run_stream(task: Task, spec: LatencySpec, pacer: Pacer, emit: Callable[[Result], None]) -> None:
-    async def run_interval(start: float, end: float) -> None:
-        result = await _measure_interval(task, spec, pacer, start, end)
-        if task.same_clock and result.delay_ms:
-            result = replace(result, clock_trusted=True, clock_error_ms=0.0)
-        emit(task.label(replace(result, time=clock.to_datetime(_ticks(end)))))
+    async def run_interval(start: float, end: float, earlier: list[asyncio.Task[None]]) -> None:
+        results = await _measure_interval(task, spec, pacer, start, end)
+        if earlier and results[-1].outcome == "measured":
+            # After a cut, the session that saw it may still be waiting on TCP. Out of order, it would go unjudged.
+            await asyncio.wait(earlier, timeout=max(task.every_s, _ORDERING_WAIT_S))
+        for result in results:
+            if task.same_clock and result.delay_ms:
+                result = replace(result, clock_trusted=True, clock_error_ms=0.0)
+            emit(task.label(result))
 
     async with asyncio.TaskGroup() as sessions:
         start = 0.0
+        unfinished: list[asyncio.Task[None]] = []
         while True:
             if abs(start - time.time()) > 2 * _SETUP_S:  # at first, and after a stall or a clock step
                 start = time.time() + 0.5
             end = interval_end(task, start)
-            sessions.create_task(run_interval(start, end))
+            unfinished = [session for session in unfinished if not session.done()]
+            unfinished.append(sessions.create_task(run_interval(start, end, unfinished.copy())))
             await asyncio.sleep(end - _SETUP_S - time.time())
             start = end
 
 
-async def _measure_interval(task: Task, spec: LatencySpec, pacer: Pacer, start: float, end: float) -> Result:
-    """If a session breaks, measure what is left of the interval; fail only when nothing is."""
-    retry_s = max(1, task.every_s / 10)
+async def _measure_interval(task: Task, spec: LatencySpec, pacer: Pacer, start: float, end: float) -> list[Result]:
+    """If a session breaks, measure what is left of the interval, and report the failure beside it."""
+    retry_s, first_start = max(1, task.every_s / 10), start
+    failures: list[Result] = []
     while True:
         try:
             session = client.Session(
@@ -68,11 +82,15 @@ async def _measure_interval(task: Task, spec: LatencySpec, pacer: Pacer, start: 
                 end=_ticks(end),
                 mean_gap_s=1 / spec.packets_per_s,
                 padding=spec.padding_bytes,
+                patience_s=OUTAGE_TIMEOUT_S,
             )
-            return await client.measure(session, pacer)
+            return [*failures, replace(await client.measure(session, pacer), time=_moment(end))]
         except ProbeError as error:
             start = max(start, time.time() + retry_s + 0.5)
             if start + _SHORTEST_SESSION_S > end:
                 await asyncio.sleep(min(task.every_s, end - time.time()))  # never report the future
-                return failure("latency", error)
+                return [failure("latency", error, time=_moment(end))]
+            # One retry is routine: the peer may get a new plan a moment after we do.
+            if start - first_start > retry_s + 1:
+                failures = [failure("latency", error, time=_moment(start))]
             await asyncio.sleep(retry_s)

@@ -9,6 +9,7 @@ from probes.addresses import canonical, is_loopback
 from probes.results import IpVersion, Kind, Protocol
 
 IPV6_SUFFIX = "-v6"
+_ADDRESS_FIELDS: dict[IpVersion, str] = {4: "ipv4", 6: "ipv6"}
 
 
 class Host(Struct, frozen=True, kw_only=True):
@@ -67,6 +68,7 @@ class ThroughputSpec(Struct, frozen=True, tag="throughput", tag_field="kind"):
 class TraceSpec(Struct, frozen=True, tag="trace", tag_field="kind"):
     kind: ClassVar[Kind] = "trace"
     max_hops: Annotated[int, Meta(ge=1, le=64)] = 30
+    wait_s: Annotated[float, Meta(ge=0.05, le=5)] = 1
 
 
 Spec = LatencySpec | RttSpec | ThroughputSpec | TraceSpec
@@ -159,6 +161,15 @@ class Mesh(Struct, frozen=True):
             elif test.ip_version != 4 and one.ipv6 and other.ipv6:
                 paths.append(Path(source, dest, 6))
         return paths
+
+    def moved_since(self, old: "Mesh") -> set[tuple[str, IpVersion]]:
+        """Hosts whose address has changed, so that what was measured before is no news of them."""
+        return {
+            (name, version)
+            for name in self.hosts.keys() & old.hosts.keys()
+            for version, field in _ADDRESS_FIELDS.items()
+            if getattr(self.hosts[name], field) != getattr(old.hosts[name], field)
+        }
 
     def runner(self, kind: Kind, source: str, dest: str) -> str | None:
         """The host whose agent runs the test and reports it, or None if none can."""

@@ -73,6 +73,9 @@ def _read_test(name: str, value: Value, hosts: dict[str, Host]) -> WrittenTest:
     longest_s = 3600 if kind == "latency" else 30 * 86400
     every_s = read_seconds(every, 5, longest_s) if "every" in settings else _DEFAULT_EVERY_S[kind]
     spec = _read_spec(kind, value, settings)
+    if isinstance(spec, TraceSpec):
+        # Even a trace that nothing answers must end before its cell goes stale.
+        spec = replace(spec, wait_s=round(min(spec.wait_s, every_s / spec.max_hops), 2))
     if isinstance(spec, LatencySpec) and spec.packets_per_s * every_s > MAX_PACKETS_PER_RESULT:
         every.fail(
             f"{spec.packets_per_s} packets a second for {units.format_seconds(every_s)} is more than "

@@ -33,6 +33,7 @@ class Session:
     end: int = 0
     padding: int = 0
     local: str | None = None
+    patience_s: float = REPLY_TIMEOUT_S  # how long after the end to wait for the server's word
 
 
 async def measure(session: Session, pacer: Pacer) -> Result:
@@ -113,11 +114,13 @@ async def _start(control: Control) -> None:
     _require_ok((await control.read(wire.START.size))[0], control, "to start")
 
 
-async def _stop_at(control: Control, when: int, sending: dict[bytes, Sender]) -> dict[bytes, wire.SendReport]:
+async def _stop_at(
+    control: Control, when: int, patience_s: float, sending: dict[bytes, Sender]
+) -> dict[bytes, wire.SendReport]:
     """Exchange Stop-Sessions. The server may send its own first; a closed connection ends the wait at once."""
     wait_s = max(0, (when - clock.now()) / clock.SECOND)
     deadline = asyncio.get_running_loop().time() + wait_s
-    theirs = asyncio.ensure_future(control.read_stop(wait_s + REPLY_TIMEOUT_S))
+    theirs = asyncio.ensure_future(control.read_stop(wait_s + patience_s))
     try:
         await asyncio.wait([theirs], timeout=wait_s)
         if theirs.done():
@@ -145,7 +148,9 @@ async def _receive(control: Control, session: Session, cleanup: ExitStack) -> Re
     cleanup.callback(receiver.stop)
     receiver.listen()
     await _start(control)
-    reports = await _stop_at(control, request.start + offsets[-1] + request.timeout + clock.ticks(0.05), {})
+    reports = await _stop_at(
+        control, request.start + offsets[-1] + request.timeout + clock.ticks(0.05), session.patience_s, {}
+    )
     if sid not in reports:
         raise wire.protocol_error("no word of what it sent")
     records, dropped = receiver.finish(reports[sid], clock.now())
@@ -164,7 +169,9 @@ async def _send(control: Control, session: Session, pacer: Pacer, cleanup: ExitS
     await _start(control)
     pacer.add(sender)
     # Without the extra second, owampd under-reports loss at the tail.
-    await _stop_at(control, request.start + offsets[-1] + request.timeout + clock.SECOND, {request.sid: sender})
+    await _stop_at(
+        control, request.start + offsets[-1] + request.timeout + clock.SECOND, session.patience_s, {request.sid: sender}
+    )
     sent = (report := sender.stop()).sent_flags(packets)
     # owampd returns skipped packets as lost ones.
     records = [record for record in await _fetch(control, request) if record[0] < packets and sent[record[0]]]

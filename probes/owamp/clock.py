@@ -2,7 +2,6 @@
 
 import ctypes
 import time
-from datetime import UTC, datetime
 
 SECOND = 1 << 32
 WIRE_MASK = (1 << 64) - 1
@@ -24,10 +23,6 @@ def now() -> int:
 
 def ticks(seconds: float) -> int:
     return round(seconds * SECOND)
-
-
-def to_datetime(stamp: int) -> datetime:
-    return datetime.fromtimestamp(round(stamp / SECOND - _EPOCH_NS / 1e9, 3), UTC)
 
 
 def unwrap(wire_stamp: int) -> int:

@@ -11,6 +11,8 @@ from probes.owamp import wire
 MAX_PACKETS = 100_000
 MAX_SESSIONS_PER_CONNECTION = 8
 REPLY_TIMEOUT_S = 15.0
+# The connection outlives a short cut in the path, and only its Stop-Sessions lets that loss be counted.
+OUTAGE_TIMEOUT_S = 120.0
 
 
 def reason_of(error: OSError) -> str:

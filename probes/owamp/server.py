@@ -12,7 +12,7 @@ from itertools import islice
 
 from probes.errors import ProbeError
 from probes.owamp import clock, schedule, wire
-from probes.owamp.control import MAX_PACKETS, MAX_SESSIONS_PER_CONNECTION, REPLY_TIMEOUT_S, Control
+from probes.owamp.control import MAX_PACKETS, MAX_SESSIONS_PER_CONNECTION, OUTAGE_TIMEOUT_S, Control
 from probes.owamp.receiver import Receiver
 from probes.owamp.sender import Pacer, Sender, open_test_socket
 
@@ -178,7 +178,7 @@ class Server:
                 test.worker.listen()
 
         wait_s = max(0, (max(test.end for test in running.values()) - clock.now()) / clock.SECOND) + 2
-        theirs = asyncio.ensure_future(control.read_stop(wait_s + 2 * REPLY_TIMEOUT_S))
+        theirs = asyncio.ensure_future(control.read_stop(wait_s + OUTAGE_TIMEOUT_S))
         try:
             await asyncio.wait([theirs], timeout=wait_s)
             await control.write(wire.pack_stop({sid: sender.stop() for sid, sender in senders.items()}))

@@ -9,6 +9,8 @@ from django.db import connection, transaction
 from probes.locks import Lock, hold
 
 _MEANS = ("d_p25", "d_median", "d_p75", "d_p95", "jitter")
+# Rounded, because a mean too small for a 4-byte float would fail the whole statement.
+_MEAN = "round(1e6 * sum({0} * timed) / nullif(sum(timed) FILTER (WHERE {0} IS NOT NULL), 0)) / 1e6"
 
 # Column -> its value for one raw row. `timed` counts results that have a delay, to weigh the means.
 _FROM_RAW = {
@@ -28,7 +30,7 @@ _FROM_RAW = {
 _MERGED = (
     {name: f"sum({name})::bigint" for name in _FROM_RAW}
     | {"worst_loss": "max(worst_loss)::float8", "d_min": "min(d_min)", "d_max": "max(d_max)"}
-    | {name: f"sum({name} * timed) / nullif(sum(timed) FILTER (WHERE {name} IS NOT NULL), 0)" for name in _MEANS}
+    | {name: _MEAN.format(name) for name in _MEANS}
 )
 
 # One shape at every resolution, so that one set of aggregates serves the rollups and the graphs.

@@ -10,7 +10,6 @@ from probes.mesh.model import TraceSpec
 from probes.results import Result, StoppedBy, failure
 
 _PROBES_PER_HOP = 2
-_WAIT_S = 1
 _HEADER = re.compile(r"^traceroute6? to \S+ \((\S{1,100})\)(?:, (\d{1,3}) hops max)?", re.MULTILINE)
 _HOP_LINE = re.compile(r"^ *(\d{1,3})[ \t]+(\S.*)$", re.MULTILINE)
 _COMPLAINT = re.compile(r"^(?:connect|bind|socket|send|Cannot handle|You do not).*|^\S+: Name or.*", re.MULTILINE)
@@ -24,17 +23,20 @@ class _Hop:
     mtu: int | None = None
 
 
+def source_port(peer: str) -> int:
+    """One 5-tuple for every probe, and the same one next time: load balancers then keep to one true path."""
+    return 20000 + zlib.crc32(peer.encode()) % 10000
+
+
 def command(spec: TraceSpec, peer: str, *, bind: str | None = None) -> list[str]:
-    # One 5-tuple for every probe, and the same one next time: load balancers then keep to one true path.
-    source_port = 20000 + zlib.crc32(peer.encode()) % 10000
-    argv = ["traceroute", "-n", "-U", "-p", "33434", f"--sport={source_port}"]
-    argv += ["-q", str(_PROBES_PER_HOP), "-w", str(_WAIT_S), "-m", str(spec.max_hops)]
+    argv = ["traceroute", "-n", "-U", "-p", "33434", f"--sport={source_port(peer)}"]
+    argv += ["-q", str(_PROBES_PER_HOP), "-w", str(spec.wait_s), "-m", str(spec.max_hops)]
     return [*argv, *(["-s", bind] if bind else []), peer]
 
 
 def deadline_s(spec: TraceSpec) -> float:
     # A fixed source port makes traceroute send one probe at a time.
-    return spec.max_hops * _PROBES_PER_HOP * _WAIT_S + 10
+    return spec.max_hops * _PROBES_PER_HOP * spec.wait_s + 10
 
 
 def parse(output: str) -> list[Result]:

@@ -1,0 +1,190 @@
+"""Our OWAMP client and server over loopback, with each other and, if on PATH, with the reference programs."""
+
+import asyncio
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from probes.addresses import free_port
+from probes.errors import ProbeError
+from probes.owamp import client, clock, schedule, wire
+from probes.owamp.receiver import Receiver
+from probes.owamp.sender import Pacer, Sender, open_test_socket
+from probes.owamp.server import Server
+from probes.owamp.summary import summarise
+from tests.support import eventually
+
+LOOPBACK = "127.0.0.1"
+
+
+@pytest.fixture
+def drop_every_tenth(monkeypatch):
+    """Stands in for a lossy path: our senders believe that these packets left."""
+    send = Sender._send
+    monkeypatch.setattr(Sender, "_send", lambda self, number, *rest: number % 10 == 9 or send(self, number, *rest))
+
+
+def with_server(action, address=LOOPBACK, **options):
+    async def main():
+        port = free_port([address])
+        async with await Server(Pacer(), **options).listen(address, port):
+            return await action(port)
+
+    return asyncio.run(main())
+
+
+async def both_ways(port, address=LOOPBACK, packets=100):
+    start = clock.now() + clock.ticks(0.4)
+    sessions = [
+        client.Session(address, port, out, start, 0.005, packets, start + clock.SECOND) for out in (True, False)
+    ]
+    return await asyncio.gather(*(client.measure(session, Pacer()) for session in sessions))
+
+
+@pytest.mark.parametrize("address", [LOOPBACK, "::1"])
+def test_loss_is_exact_in_both_directions_even_at_the_tail(drop_every_tenth, address):
+    results = with_server(lambda port: both_ways(port, address), address)
+
+    assert [(one.sent, one.lost, one.duplicates, one.hops) for one in results] == [(100, 10, 0, 0)] * 2
+    assert all(one.delay_ms.min >= 0 and sum(count for _, count in one.histogram) == 90 for one in results)
+
+
+def test_packets_that_the_sender_failed_to_send_are_not_loss(monkeypatch):
+    send = Sender._send
+    monkeypatch.setattr(Sender, "_send", lambda self, number, *rest: number % 4 != 0 and send(self, number, *rest))
+
+    results = with_server(both_ways)
+
+    assert [(one.sent, one.lost, one.host_dropped) for one in results] == [(75, 0, 25)] * 2
+
+
+def test_a_path_that_drops_everything_is_measured_as_total_loss(monkeypatch):
+    monkeypatch.setattr(Sender, "_send", lambda *_: True)
+
+    assert [(one.sent, one.lost, one.delay_ms) for one in with_server(both_ways)] == [(100, 100, None)] * 2
+
+
+def test_a_stranger_is_refused():
+    with pytest.raises(ProbeError, match="does not offer"):
+        with_server(both_ways, allows=lambda peer: False)
+
+
+def a_request(**changes):
+    slots = (schedule.Slot(schedule.FIXED, clock.ticks(0.001)),)
+    usual = wire.Request(True, False, LOOPBACK, 1, LOOPBACK, 9, bytes(16), 100, slots, clock.now(), 2 * clock.SECOND)
+    return replace(usual, **changes)
+
+
+@pytest.mark.parametrize(
+    ("changes", "accept"),
+    [
+        ({}, wire.OK),
+        ({"receiver": "127.0.0.9"}, wire.REFUSED),  # it must not be aimed at a third party
+        ({"server_receives": True}, wire.NOT_SUPPORTED),
+        ({"packets": 10**9}, wire.PERMANENT_LIMIT),
+        ({"slots": (schedule.Slot(schedule.FIXED, 0),)}, wire.PERMANENT_LIMIT),
+        ({"padding": 9000}, wire.TEMPORARY_LIMIT),
+    ],
+)
+def test_what_the_server_accepts(changes, accept):
+    async def ask(port):
+        reader, writer = await asyncio.open_connection(LOOPBACK, port)
+        writer.write(wire.SETUP_RESPONSE.pack(wire.MODE_OPEN) + a_request(**changes).pack())
+        answer = await reader.readexactly(wire.GREETING.size + wire.SERVER_START.size + wire.ACCEPT_SESSION.size)
+        writer.close()
+        return answer[-wire.ACCEPT_SESSION.size]
+
+    assert with_server(ask) == accept
+
+
+def receive(delays_s):
+    """What a receiver makes of packets with these delays, by its own clock."""
+    request, offsets = a_request(), [clock.ticks(n / 10) for n in range(len(delays_s))]
+    with open_test_socket(LOOPBACK) as udp:
+        receiver = Receiver(udp, request, offsets)
+        for number, delay_s in enumerate(delays_s):
+            sent = request.start + offsets[number]
+            receiver.record(wire.PACKET.pack(number, sent, 1), sent + clock.ticks(delay_s), 255)
+        return summarise(*receiver.finish(wire.SendReport(len(offsets)), request.start + 60 * clock.SECOND))
+
+
+def test_a_packet_later_than_the_timeout_is_lost():
+    assert receive([0.01, 3, 0.01]).lost == 1
+
+
+@pytest.mark.parametrize("delays_s", [[5] * 9, [-5] * 9, [0.01] * 5 + [10] * 4], ids=["behind", "ahead", "stepped"])
+def test_a_wrong_clock_is_a_failure_not_loss(delays_s):
+    with pytest.raises(ProbeError, match="clocks disagree"):
+        receive(delays_s)
+
+
+def test_packets_dropped_from_our_own_buffer_are_not_loss():
+    with open_test_socket(LOOPBACK) as udp, open_test_socket(LOOPBACK) as far:
+        request = a_request(sender_port=far.getsockname()[1])
+        receiver = Receiver(udp, request, [0] * 100)
+        udp.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+        for number in [0, *range(2, 100)]:  # the path loses packet 1
+            far.sendto(wire.PACKET.pack(number, clock.now(), 1), udp.getsockname())
+
+        result = summarise(*receiver.finish(wire.SendReport(100), request.start + 60 * clock.SECOND))
+
+    assert result.host_dropped > 50
+    assert (result.lost, result.sent + result.host_dropped) == (1, 100)
+
+
+def test_a_stalled_sender_skips_and_icmp_errors_do_not_stop_it():
+    with open_test_socket(LOOPBACK) as udp:
+        offsets = [clock.ticks(-5), clock.ticks(-4), *[0] * 5]
+        sender = Sender(udp, a_request(), offsets)  # nothing listens on its port, so each packet draws an error
+        while (due := sender.next_due) is not None:
+            sender.send_next(due)
+
+    assert sender.stop() == wire.SendReport(7, ((0, 1),))
+
+
+@pytest.mark.skipif(not shutil.which("owping"), reason="the reference owping is not on PATH")
+def test_owping_reports_our_servers_loss_exactly(drop_every_tenth):
+    async def owping(port):
+        argv = ["owping", "-c", "100", "-i", "0.005", f"{LOOPBACK}:{port}"]
+        return (await asyncio.to_thread(subprocess.run, argv, capture_output=True, text=True, timeout=30)).stdout
+
+    to_us, from_us = with_server(owping).split("--- owping statistics")[1:]
+
+    assert "100 sent, 0 lost" in to_us
+    assert "100 sent, 10 lost" in from_us
+
+
+@pytest.fixture
+def owampd():
+    if not shutil.which("owampd"):
+        pytest.skip("the reference owampd is not on PATH")
+    port = free_port([LOOPBACK])
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder).chmod(0o777)
+        Path(folder, "owamp-server.conf").touch()
+        user = ["-U", "nobody", "-G", "nogroup"] if os.geteuid() == 0 else []
+        argv = ["owampd", "-Z", "-S", f"{LOOPBACK}:{port}", "-c", folder, "-d", folder, "-R", folder, *user]
+        with subprocess.Popen(argv, stderr=subprocess.DEVNULL, start_new_session=True) as server:
+            eventually(lambda: socket.socket().connect_ex((LOOPBACK, port)), 0, 10)
+            yield port
+            time.sleep(0.2)  # its children tidy their files
+            server.terminate()
+
+
+def test_owampd_reports_our_clients_loss_exactly(drop_every_tenth, owampd):
+    outgoing, incoming = asyncio.run(both_ways(owampd))
+
+    assert (outgoing.sent, outgoing.lost, incoming.sent, incoming.lost) == (100, 10, 100, 0)
+
+
+def test_owampd_lets_a_stream_stop_at_the_end_of_its_interval(owampd):
+    for result in asyncio.run(both_ways(owampd, packets=None)):
+        assert (result.lost, result.host_dropped) == (0, None)
+        assert 130 < result.sent < 270

@@ -1,0 +1,164 @@
+import sqlite3
+import sys
+import threading
+import time
+
+import msgspec
+import pytest
+
+from probes.agent import spool as spool_module
+from probes.agent import throughput
+from probes.agent.link import Link
+from probes.agent.messages import Order, Plan, Task
+from probes.agent.spool import Spool
+from probes.client import CentreError
+from probes.errors import MeshglassError
+from probes.mesh.model import ThroughputSpec
+from probes.results import Result
+from tests.support import run
+
+
+def numbered(*numbers):
+    return [Result(outcome="measured", sent=number) for number in numbers]
+
+
+def waiting(spool):
+    return [msgspec.json.decode(body, type=Result) for body in spool.newest().values()]
+
+
+class Answers:
+    """Stands in for the centre, with one prepared answer."""
+
+    def __init__(self, answer):
+        self.answer = answer
+
+    def call(self, method, path, body, *_):
+        self.heard = body
+        if isinstance(self.answer, Exception):
+            raise self.answer
+        return self.answer
+
+
+@pytest.fixture
+def spool(tmp_path):
+    return Spool(tmp_path / "spool")
+
+
+def test_results_outlive_the_process_and_leave_newest_first(spool, tmp_path):
+    spool.add(numbered(1, 2, 3))
+
+    assert waiting(Spool(tmp_path / "spool")) == numbered(3, 2, 1)
+
+
+def test_a_full_spool_drops_its_oldest(tmp_path):
+    spool = Spool(tmp_path / "spool", max_results=3)
+
+    spool.add(numbered(1, 2, 3, 4, 5))
+
+    assert waiting(spool) == numbered(5, 4, 3)
+
+
+def test_results_wait_in_memory_while_the_disk_refuses_them(spool):
+    spool._db.execute("PRAGMA query_only = on")
+    spool.add(numbered(1))
+    spool._db.execute("PRAGMA query_only = off")
+    spool.add(numbered(2))
+
+    assert waiting(spool) == numbered(2, 1)
+
+
+def test_a_spool_from_a_newer_release_is_left_alone(tmp_path):
+    sqlite3.connect(tmp_path / "spool").execute(f"PRAGMA user_version = {spool_module.FORMAT_VERSION + 1}")
+
+    with pytest.raises(MeshglassError, match="newer Meshglass"):
+        Spool(tmp_path / "spool")
+
+
+def test_results_stay_until_the_centre_has_answered_for_them(spool, tmp_path):
+    spool.add(numbered(1, 2))
+    centre = Answers(CentreError("no answer"))
+    link = Link(centre, spool, tmp_path / "plan", lambda plan: None)
+
+    with pytest.raises(CentreError):
+        link.upload(1)
+    assert len(waiting(spool)) == 2
+
+    centre.answer = {"rejected": [{"index": 1, "error": "too new"}]}
+    link.upload(1)
+    assert waiting(spool) == []
+    set_aside = sqlite3.connect(tmp_path / "spool").execute("SELECT body, reason FROM rejected").fetchall()
+    assert set_aside == [(msgspec.json.encode(numbered(1)[0]), "too new")]
+
+
+def test_the_plan_is_kept_for_an_outage_but_not_past_a_revoked_token(spool, tmp_path):
+    def plan_after_restart(answer):
+        link = Link(Answers(answer), spool, tmp_path / "plan", lambda plan: None)
+        link.resume_cached_plan()
+        try:
+            link.check_in()
+        except CentreError:
+            return link.plan.version
+        return f"new {link.plan.version}"
+
+    assert plan_after_restart({"time": 0, "plan": {"version": "1"}}) == "new 1"
+    assert plan_after_restart(CentreError("no answer")) == "1"
+    assert plan_after_restart(CentreError("revoked", 401)) == ""
+    assert plan_after_restart(CentreError("no answer")) == ""
+
+
+def test_a_wrong_clock_is_reported_to_the_centre(spool, tmp_path):
+    centre = Answers({"time": time.time() - 3600.2})
+    link = Link(centre, spool, tmp_path / "plan", None)
+
+    link.check_in()
+    link.check_in()
+
+    assert centre.heard.listening.problem == "its clock is 1 h fast"
+
+
+@pytest.fixture
+def carry_out(spool, tmp_path, monkeypatch):
+    """Gives an order to a sending agent whose iperf3 only takes a second and a half."""
+    spec = ThroughputSpec(duration_s=1, bandwidth_bps=1e9)
+    link = Link(None, spool, tmp_path / "plan", None)
+    ends = {"local": "127.0.0.1", "peer": "127.0.0.2", "ip_version": 4, "outgoing": True}
+    link.plan = Plan(host="a", tasks=(Task(test="t", source="a", dest="b", every_s=60, spec=spec, **ends),))
+    monkeypatch.setattr(throughput, "run_tool", lambda *_, **__: time.sleep(1.6) or numbered(1)[0])
+
+    def give(orders, limits=None):
+        agent = throughput.Throughput(link, spool, limits or throughput.LocalLimits(), threading.Event())
+        threads = [threading.Thread(target=agent.carry_out, args=[order]) for order in orders]
+        for step in (threading.Thread.start, threading.Thread.join):
+            list(map(step, threads))
+        return waiting(spool)
+
+    return give
+
+
+def order(dest="b", late_s=0):
+    return Order(1, "t", "a", dest, time.time() - late_s, time.time() - late_s + 4)
+
+
+def test_an_order_that_is_late_or_not_in_the_plan_is_not_run(carry_out):
+    assert carry_out([order(late_s=3), order(dest="stranger")]) == []
+
+
+def test_an_order_delivered_twice_runs_once(carry_out):
+    assert [(result.test, result.outcome) for result in carry_out([order(), order()])] == [("t", "measured")]
+
+
+def test_the_hosts_own_limits_outrank_the_plan(carry_out):
+    (result,) = carry_out([order()], throughput.LocalLimits(bandwidth_bps=1e8))
+
+    assert result.error == "the agent on a allows only tests with a `bandwidth` of up to 100 Mbit/s"
+
+
+def test_an_agent_loads_neither_django_nor_a_database_driver():
+    script = """
+import sys, meshglass.cli, probes.agent.stream_process
+from probes.agent.messages import Broker
+from probes.agent.worker import make_app
+make_app(Broker("redis://127.0.0.1:1", "x:")).Worker(pool="threads")
+print([name for name in ("django.conf", "django.db", "psycopg") if name in sys.modules])"""
+
+    assert run(sys.executable, "-c", script).stdout == "[]\n"
