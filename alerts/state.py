@@ -150,7 +150,8 @@ def follow_mesh(old: Catalog, new: Catalog, now: float) -> None:
 def _forget(ids: list[int]) -> None:
     with connection.cursor() as cursor:
         cursor.execute(
-            "UPDATE alerts_seriesstate SET newest = NULL, states = '{}', memory = NULL WHERE series_id = ANY(%s::int[])",
+            "UPDATE alerts_seriesstate SET newest = NULL, states = '{}', memory = NULL"
+            " WHERE series_id = ANY(%s::int[])",
             [array_parameter(ids, "int")],
         )
 

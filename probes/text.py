@@ -2,6 +2,7 @@
 
 import codecs
 import difflib
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -17,6 +18,11 @@ def decode(data: bytes) -> str:
         except UnicodeDecodeError:
             text = data.decode("cp1252", errors="replace")
     return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+
+
+def unpasted(text: str) -> str:
+    """Without what a terminal, a web page or a chat adds to copied text. Line numbers stay as they were."""
+    return re.sub(r"\x1b\[[0-9;]*[mK]|^```\w*$", "", text, flags=re.MULTILINE).replace("\u00a0", " ")
 
 
 def read_text(path: Path, max_bytes: int) -> str:

@@ -13,7 +13,7 @@ from probes.addresses import join_port
 from probes.errors import MeshglassError
 from probes.mesh.model import RttSpec, ThroughputSpec, TraceSpec
 from probes.results import IpVersion, Result
-from probes.text import read_text
+from probes.text import read_text, unpasted
 from probes.tools import iperf3, ping, traceroute
 from probes.tools.measure import run_tool
 
@@ -135,6 +135,6 @@ def parse(tool: str, file: Path, ip_version: IpVersion | None) -> None:
         "traceroute": traceroute.parse,
     }
     try:
-        print_json(parsers[tool](output))
+        print_json(parsers[tool](unpasted(output)))
     except MeshglassError as error:
         raise MeshglassError(f"{file}: {error}") from error

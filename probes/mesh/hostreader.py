@@ -1,5 +1,6 @@
 """The `hosts` part of a mesh file, and the names and host lists that the other parts share."""
 
+import unicodedata
 from typing import Any
 
 from probes.addresses import ip_version_of, is_host_name, literal
@@ -22,7 +23,7 @@ def named_entries(section: Value, limit: int) -> dict[str, Value]:
 
 def read_label(value: Value) -> str:
     label = " ".join(value.text(100).split())
-    if not label.isprintable():
+    if any(unicodedata.category(character) in ("Cc", "Cs") for character in label):
         value.fail("this holds a control character. Remove it.")
     return label
 

@@ -10,7 +10,7 @@ from probes.mesh.hostreader import read_hosts, read_label
 from probes.mesh.model import Mesh
 from probes.mesh.testreader import read_tests
 from probes.mesh.warnings import warnings_for
-from probes.text import read_text
+from probes.text import read_text, unpasted
 
 MAX_FILE_BYTES = 1_000_000
 
@@ -26,7 +26,7 @@ def read_mesh_text(path: Path) -> str:
 
 
 def parse_mesh(text: str, file: str = "mesh") -> Reading:
-    root = document.load(text, file)
+    root = document.load(unpasted(text), file)
     if not root.is_mapping:
         root.fail("this is not a mesh file. It needs `hosts:` and `tests:`.")
     top = root.settings(["name", "hosts", "tests", "grids"])

@@ -116,7 +116,7 @@ def _read(
         dest=dest,
         time=time,
         ip_version=ip_version_of(remote) if remote else None,
-        protocol="udp" if settings.get("protocol") == "UDP" else "tcp",
+        protocol=settings["protocol"].lower(),
         warning=warning and warning[:MAX_ERROR_LENGTH],
     )
     results = [_with_totals(common, report, "")]

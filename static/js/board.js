@@ -31,20 +31,24 @@ export class Board {
     refill(this.legend, Object.entries(grid.legend).map(([state, meaning]) => element("li", {}, mark(state), `${STATES[state].word}${meaning && `: ${meaning}`}`)));
     refill(this.method, grid.method);
     this.node.classList.toggle("large", grid.dests.length > 12);
-
-    const shape = JSON.stringify([grid.title, grid.sources, grid.dests, labels, grid.states.replace(/[^.]/g, "x")]);
-    if (shape !== this.shape) {
-      this.shape = shape;
-      this.matrix = new (grid.states.length > MOST_TABLE_CELLS ? MatrixCanvas : MatrixTable)(grid, labels);
-      this.plot.replaceChildren(this.matrix.node);
-    }
   }
 
   // On a wall the card has a fixed size to fill; on a page it grows to hold the cells.
   draw(layout) {
+    const { grid, labels, plot } = this;
     const fills = layout === "wall";
-    const rows = this.grid.sources.length;
-    const onPage = Math.min(900, 40 + rows * (layout === "single" ? 88 : 56));
-    this.matrix.draw(this.grid, { width: this.plot.clientWidth, height: fills ? this.plot.clientHeight : onPage, fills });
+    const onPage = Math.min(900, 40 + grid.sources.length * (layout === "single" ? 88 : 56));
+    const space = { width: plot.clientWidth, height: fills ? plot.clientHeight : onPage, fills };
+    const shape = JSON.stringify([grid.title, grid.sources, grid.dests, labels, space, grid.states.replace(/[^.]/g, "x")]);
+    if (shape === this.shape) return this.matrix.draw(grid, space);
+    this.shape = shape;
+    const show = (Matrix) => {
+      this.matrix = new Matrix(grid, labels);
+      plot.replaceChildren(this.matrix.node);
+      this.matrix.draw(grid, space);
+    };
+    show(grid.states.length > MOST_TABLE_CELLS ? MatrixCanvas : MatrixTable);
+    // Nobody scrolls a wall, so a cell that does not fit would never be seen.
+    if (fills && (plot.scrollHeight > plot.clientHeight + 1 || plot.scrollWidth > plot.clientWidth + 1)) show(MatrixCanvas);
   }
 }

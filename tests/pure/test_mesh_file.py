@@ -132,6 +132,7 @@ def test_an_error_gives_file_line_key_and_what_to_do(old, new, message):
         CAMPUS.replace("\n", "  \r\n\r\n").encode(),
         CAMPUS.replace("kind: latency", "Kind: Latency").replace("hosts", "HOSTS").replace("[ams]", "[AMS]").encode(),
         f"---\n{CAMPUS}---\n".encode(),
+        f"```yaml\n{CAMPUS}```\n".replace(" ", "\u00a0").encode(),
     ],
 )
 def test_a_file_as_people_save_it_reads_like_a_clean_one(saved, tmp_path):

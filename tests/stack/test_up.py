@@ -175,14 +175,15 @@ def test_probe_measures_against_the_responder():
     assert (refused.returncode, refused.stdout.count("Connection refused")) == (1, 2)
 
 
-def test_the_compose_file_is_valid_and_has_no_default_secret():
+def test_the_compose_file_is_valid_and_has_no_default_secret(tmp_path):
+    (tmp_path / "env").touch()
     secrets = dict.fromkeys(
         ["POSTGRES_PASSWORD", "REDIS_PASSWORD", "MESHGLASS_SECRET_KEY", "MESHGLASS_ADMIN_TOKEN"], "x"
     )
     argv = [
         "docker-compose",
         "--env-file",
-        os.devnull,
+        tmp_path / "env",
         "--file",
         ROOT / "docker-compose.yml",
         "--profile",
