@@ -86,8 +86,9 @@ def _against_limits(cell: Cell) -> str:
     level = crossed(value, limits, metric.low_is_bad)
     if level != "ok" and cell.grid.metric == "loss" and cell.state == "ok" and not cell.memory.votes:
         return f", too few to judge (this grid needs {cell.grid.min_lost} lost)"
-    side = "within" if level == "ok" else "below" if metric.low_is_bad else "above"
+    side = "below" if metric.low_is_bad else "above"
     if level == "ok":
+        side = "clear of" if metric.low_is_bad else "within"
         level = "warning" if limits.warning is not None else "critical"
     limit = metric.show(getattr(limits, level))
     own = "" if limits is cell.grid.limits else " set for this pair"

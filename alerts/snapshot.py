@@ -1,4 +1,4 @@
-"""A whole grid at a glance, for walls and grid-wide checks. Built once and shared until a cell changes."""
+"""A whole grid at a glance, for walls and grid-wide checks. Shared, and patched as cells change state."""
 
 import json
 import math
@@ -22,8 +22,9 @@ MOST_WITH_VALUES = 400
 MOST_PROBLEMS = 10
 
 _MOST_RANKED = 100
-# Values move without any transition, and transitions can commit out of order.
-_MAX_AGE_S = 3
+_MOST_PATCHED = 500
+_REFRESH_S = 3  # values move without any transition
+_REBUILD_S = 60
 
 
 @dataclass(frozen=True)
@@ -44,8 +45,10 @@ class Snapshot:
     counts: dict[State, int]
     unrunnable: int  # of the pending cells, those that no agent can measure
     problems: list[tuple[Cell, str]]  # the worst, with reasons
-    version: tuple[Catalog, int | None]
-    valid: tuple[float, float]
+    catalog: Catalog
+    transition: int  # the newest that it reflects
+    made: float
+    rebuild_at: float  # no later than the first moment at which a cell could go stale
 
 
 @lru_cache(maxsize=1)
@@ -74,22 +77,30 @@ def _layout(catalog: Catalog, test: str) -> Layout:
 
 
 def snapshot(catalog: Catalog, grid: Grid, now: float) -> Snapshot:
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT max(id) FROM alerts_transition WHERE grid = %s", [grid.name])
-        version = (catalog, cursor.fetchall()[0][0])
-    kept = _snapshots(catalog).get(grid.name)
-    if kept is None or kept.version != version or not kept.valid[0] <= now <= kept.valid[1]:
-        kept = _snapshots(catalog)[grid.name] = _build(catalog, grid, version, now)
-    return kept
+    kept, fresh = _snapshots(catalog).get(grid.name), None
+    if kept and kept.made <= now <= kept.rebuild_at:
+        with connection.cursor() as cursor:
+            cursor.execute(
+                "SELECT id, series_id FROM alerts_transition WHERE grid = %s AND id > %s ORDER BY id LIMIT %s",
+                [grid.name, kept.transition, _MOST_PATCHED],
+            )
+            changes = dict(cursor.fetchall())
+        if not changes and now <= kept.made + _REFRESH_S:
+            return kept
+        if kept.values is None and len(changes) < _MOST_PATCHED:
+            fresh = _patched(kept, changes, now)
+    fresh = _snapshots(catalog)[grid.name] = fresh or _build(catalog, grid, now)
+    return fresh
 
 
-def _letters_from_cells(layout: Layout, cells: list[Cell]) -> tuple[bytearray, list[float | None]]:
-    letters = bytearray(layout.blank)
-    values: list[float | None] = [None] * len(letters)
-    for cell in cells:
-        position = layout.positions[cell.series.id]
-        letters[position], values[position] = ord(LETTERS[cell.state]), cell.value
-    return letters, values
+def _patched(kept: Snapshot, changes: dict[int, int], now: float) -> Snapshot | None:
+    """From the cells that changed and those that were listed. None if the list would then miss a worse one."""
+    ids = {*changes.values(), *(cell.series.id for cell, _ in kept.problems)} & kept.layout.positions.keys()
+    cells = read_grid(kept.grid, [kept.catalog.series[key] for key in ids], now)
+    letters, transition = bytearray(kept.letters.encode()), max(changes, default=kept.transition)
+    patched = _assemble(kept.catalog, kept.grid, letters, cells, transition, kept.rebuild_at, now)
+    worst = [state for state in PROBLEMS for _ in range(min(MOST_PROBLEMS, patched.counts[state]))]
+    return patched if [cell.state for cell, _ in patched.problems] == worst[:MOST_PROBLEMS] else None
 
 
 def _letters_from_table(layout: Layout, grid: Grid, now: float) -> tuple[bytearray, list[int], float | None]:
@@ -120,20 +131,36 @@ def _letters_from_table(layout: Layout, grid: Grid, now: float) -> tuple[bytearr
     return letters, [key for state in PROBLEMS for key in by_letter[ord(LETTERS[state])]], oldest
 
 
-def _build(catalog: Catalog, grid: Grid, version: tuple[Catalog, int | None], now: float) -> Snapshot:
-    layout = _layout(catalog, grid.test)
-    values = None
+def _build(catalog: Catalog, grid: Grid, now: float) -> Snapshot:
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT coalesce(max(id), 0) FROM alerts_transition WHERE grid = %s", [grid.name])
+        ((transition,),) = cursor.fetchall()
+    layout, rebuild_at = _layout(catalog, grid.test), now + _REBUILD_S
     if len(layout.blank) <= MOST_WITH_VALUES:
-        cells = read_grid(grid, catalog.active_by_test[grid.test], now)
-        letters, values = _letters_from_cells(layout, cells)
-        oldest = min((cell.memory.time for cell in cells if cell.state not in ("stale", "pending")), default=None)
+        letters, wanted = bytearray(layout.blank), catalog.active_by_test[grid.test]
     else:
         letters, worst, oldest = _letters_from_table(layout, grid, now)
-        cells = read_grid(grid, [catalog.series[key] for key in worst[:_MOST_RANKED]], now)
+        wanted = [catalog.series[key] for key in worst[:_MOST_RANKED]]
+        rebuild_at = min(rebuild_at, (oldest or math.inf) + grid.stale_after_s)
+    return _assemble(catalog, grid, letters, read_grid(grid, wanted, now), transition, rebuild_at, now)
 
+
+def _assemble(
+    catalog: Catalog, grid: Grid, letters: bytearray, cells: list[Cell], transition: int, rebuild_at: float, now: float
+) -> Snapshot:
+    """`cells` are newer than `letters`, and are the candidates for the list of problems."""
+    layout = _layout(catalog, grid.test)
+    values: list[float | None] | None = [None] * len(letters) if len(letters) <= MOST_WITH_VALUES else None
+    for cell in cells:
+        position = layout.positions[cell.series.id]
+        letters[position] = ord(LETTERS[cell.state])
+        if values:
+            values[position] = cell.value
+        if cell.state not in ("stale", "pending"):
+            rebuild_at = min(rebuild_at, cell.memory.time + grid.stale_after_s)
     text = letters.decode()
-    problems = sorted((cell for cell in cells if cell.state in PROBLEMS), key=lambda cell: cell.rank)
-    problems = problems[:MOST_PROBLEMS]
+    problems = [cell for cell in cells if cell.state in PROBLEMS]
+    problems = sorted(problems, key=lambda cell: (cell.rank, layout.positions[cell.series.id]))[:MOST_PROBLEMS]
     return Snapshot(
         grid=grid,
         layout=layout,
@@ -142,6 +169,8 @@ def _build(catalog: Catalog, grid: Grid, version: tuple[Catalog, int | None], no
         counts={state: text.count(LETTERS[state]) for state in WORST_FIRST},
         unrunnable=sum(text[position] == LETTERS["pending"] for position in layout.unrunnable),
         problems=list(zip(problems, reasons(problems, catalog, now), strict=True)),
-        version=version,
-        valid=(now, min(now + _MAX_AGE_S, oldest + grid.stale_after_s if oldest else math.inf)),
+        catalog=catalog,
+        transition=transition,
+        made=now,
+        rebuild_at=rebuild_at,
     )

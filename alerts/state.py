@@ -92,6 +92,7 @@ class _Changes:
                     list(map(array_parameter, zip(*self._rows, strict=True), ("int", "float8", "jsonb", "bytea"))),
                 )
             if self._transitions:
+                hold(Lock.TRANSITIONS)
                 kinds = ("int", "text", "float8", "text", "text")
                 cursor.execute(
                     """INSERT INTO alerts_transition (series_id, grid, time, old, new)
@@ -185,6 +186,7 @@ def sweep(now: datetime) -> None:
     """Record that silent cells have gone stale. Readers do not wait for this: they compare with the time."""
     with transaction.atomic(), connection.cursor() as cursor:
         hold(Lock.MESH, shared=True)
+        hold(Lock.TRANSITIONS)
         for grid in current_catalog().mesh.grids.values():
             cursor.execute(
                 """WITH silent AS (

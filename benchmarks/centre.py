@@ -125,7 +125,7 @@ def _reads(stack: Running, hosts: int) -> None:
         for path in targets:
             times[path].append(_timed(partial(http.get, path)))
 
-    # The worst case for the shared snapshot: a cell has changed before every request.
+    # A cell changes state before every request, so the shared snapshot is never simply reused.
     for path in ("/api/v1/wall?grid=loss", "/nagios/loss"):
         name = f"{path}, just after a change"
         targets[name], times[name] = targets[path], []

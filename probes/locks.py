@@ -9,6 +9,7 @@ class Lock(IntEnum):
     MESH = 0x4D470001  # shared by whatever relies on the mesh in force; exclusive to apply
     BOOKING = 0x4D470002
     ROLLUP = 0x4D470003
+    TRANSITIONS = 0x4D470004  # so that they commit in the order of their ids, and can be followed by id
 
 
 def hold(lock: Lock, *, shared: bool = False) -> None:

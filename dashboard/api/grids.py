@@ -43,7 +43,7 @@ def get_grid(request: HttpRequest, name: str, source: str | None = None, dest: s
 
 @lru_cache(maxsize=8)
 def _encoded(snapshots: tuple[Snapshot, ...]) -> tuple[str, bytes, bytes]:
-    catalog = snapshots[0].version[0] if snapshots else current_catalog()
+    catalog = snapshots[0].catalog if snapshots else current_catalog()
     body = msgspec.json.encode(present.wall(catalog, snapshots))
     return f'W/"{hashlib.blake2b(body, digest_size=12).hexdigest()}"', body, gzip.compress(body, 3)
 

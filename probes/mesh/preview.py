@@ -10,8 +10,8 @@ from probes.mesh.model import Grid, Host, LatencySpec, Mesh, Test
 from probes.results import Kind
 from probes.text import plural
 
-# With indexes; docs/performance.md has the method.
-_BYTES_PER_RESULT: dict[Kind, int] = {"latency": 180, "rtt": 170, "throughput": 130, "trace": 500}
+# With indexes. Throughput is for a 10 s run, and a trace for 12 hops.
+_BYTES_PER_RESULT: dict[Kind, int] = {"latency": 180, "rtt": 170, "throughput": 1300, "trace": 600}
 
 
 @dataclass

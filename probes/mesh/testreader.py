@@ -75,7 +75,7 @@ def _read_test(name: str, value: Value, hosts: dict[str, Host]) -> WrittenTest:
     spec = _read_spec(kind, value, settings)
     if isinstance(spec, TraceSpec):
         # Even a trace that nothing answers must end before its cell goes stale.
-        spec = replace(spec, wait_s=round(min(spec.wait_s, every_s / spec.max_hops), 2))
+        spec = replace(spec, wait_s=round(min(spec.wait_s, every_s / spec.max_hops / 1.5), 2))
     if isinstance(spec, LatencySpec) and spec.packets_per_s * every_s > MAX_PACKETS_PER_RESULT:
         every.fail(
             f"{spec.packets_per_s} packets a second for {units.format_seconds(every_s)} is more than "

@@ -9,7 +9,7 @@ from probes.errors import MeshglassError, ProbeError
 from probes.mesh.model import TraceSpec
 from probes.results import Result, StoppedBy, failure
 
-_PROBES_PER_HOP = 2
+_PROBES_PER_HOP = 3  # if all to the destination are lost, it shows a hop too far
 _HEADER = re.compile(r"^traceroute6? to \S+ \((\S{1,100})\)(?:, (\d{1,3}) hops max)?", re.MULTILINE)
 _HOP_LINE = re.compile(r"^ *(\d{1,3})[ \t]+(\S.*)$", re.MULTILINE)
 _COMPLAINT = re.compile(r"^(?:connect|bind|socket|send|Cannot handle|You do not).*|^\S+: Name or.*", re.MULTILINE)

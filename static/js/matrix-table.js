@@ -1,9 +1,11 @@
 // A grid as a table of links: rows send, columns receive.
 import { STATES, STATE_OF_LETTER, element, pairUrl } from "./dom.js";
 
-const CHARACTER_EM = 0.66;
 const clamp = (value, low, high) => Math.max(low, Math.min(high, value));
-const longest = (names, labels) => Math.max(...names.map((name) => labels[name].length));
+
+const ruler = document.createElement("canvas").getContext("2d");
+ruler.font = `600 100px ${getComputedStyle(document.body).fontFamily}`;
+const widestEm = (names, labels) => Math.max(...names.map((name) => ruler.measureText(labels[name]).width)) / 100;
 
 export class MatrixTable {
   constructor(grid, labels) {
@@ -27,11 +29,11 @@ export class MatrixTable {
     const { sources, dests } = this.grid;
     const gap = dests.length > 16 ? 1 : 3;
     const label = clamp(Math.min(height / (sources.length + 4) / 1.3, width / 30), 9, fills ? 30 : 15);
-    const side = clamp((longest(sources, this.labels) + 1) * CHARACTER_EM * label, 4 * label, width / 4);
+    const side = clamp((widestEm(sources, this.labels) + 0.6) * label, 4 * label, width / 4);
     const cellWidth = Math.floor(clamp((width - side - 2 * gap) / dests.length - gap, 12, fills ? 400 : 190));
-    const wanted = longest(dests, this.labels) * CHARACTER_EM * label;
+    const wanted = (widestEm(dests, this.labels) + 0.2) * label;
     const upright = wanted > cellWidth && cellWidth < 7 * label;
-    const head = Math.max(2.1 * label, upright ? Math.min(wanted, height / 6) : 0);
+    const head = Math.max(2.1 * label, upright ? Math.min(wanted, height / 5) : 0);
     const cellHeight = Math.floor(clamp((height - head - 2 * gap) / sources.length - gap, 11, Math.min(cellWidth, fills ? 400 : 84)));
     const roomy = Boolean(this.grid.values) && cellWidth >= 74 && cellHeight >= 40;
     const markSize = roomy ? clamp(Math.min(cellHeight / 3.3, cellWidth / 8.8), 10, 40) : Math.min(cellHeight, cellWidth) * 0.62;

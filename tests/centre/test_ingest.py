@@ -144,10 +144,10 @@ def test_the_number_of_queries_does_not_grow_with_the_mesh(centre, hosts, django
     addresses = ", ".join(f"{name}: 192.0.2.{n + 1}" for n, name in enumerate(hosts))
     centre.apply(f"hosts: {{{addresses}}}\n" + MESH.partition("\n")[2])
 
-    with django_assert_max_num_queries(9):
+    with django_assert_max_num_queries(10):
         centre.post(*clean_results(hosts))
     for path, most in {
-        "/api/v1/wall?grid=loss": 3,
+        "/api/v1/wall?grid=loss": 4,
         "/nagios/loss": 2,
         "/nagios/loss/a": 2,
         "/api/v1/grids/loss": 2,

@@ -1,3 +1,4 @@
+import random
 from datetime import datetime
 
 import pytest
@@ -85,6 +86,23 @@ def test_the_wall_goes_stale_on_time_with_no_sweeper(centre, monkeypatch, large)
     assert centre.letters() == ".sss.sss."
     centre.post(result())
     assert centre.letters() == ".oss.sss."
+
+
+def test_a_patched_snapshot_equals_a_rebuilt_one(centre, monkeypatch):
+    monkeypatch.setattr(snapshot, "MOST_WITH_VALUES", 0)
+    monkeypatch.setattr(snapshot, "MOST_PROBLEMS", 2)
+    chance = random.Random(1)
+    outcomes = [{}, {}, {"lost": 3}, {"lost": 300}, {"error": "refused"}, {"ago_s": 170}]
+    for _ in range(150):
+        centre.wait(chance.choice([1, 1, 5, 40]))
+        centre.post(result(*chance.sample("abc", 2), **chance.choice(outcomes)))
+
+        shown = centre.get("/api/v1/wall", grid="loss").json()["grids"][0]
+
+        states = [cell["state"] for cell in centre.get("/api/v1/grids/loss").json()["cells"]]
+        assert shown["states"].replace(".", "") == "".join(state[0] for state in states)
+        worst = sorted((state for state in states if state in snapshot.PROBLEMS), key=snapshot.PROBLEMS.index)
+        assert [cell["state"] for cell in shown["problems"]] == worst[:2]
 
 
 def test_an_unchanged_wall_is_not_sent_again(centre):
