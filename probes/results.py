@@ -12,12 +12,14 @@ from msgspec import Meta, Struct
 
 from probes.errors import ProbeError
 
-Kind = Literal["latency", "rtt", "throughput", "trace"]
+Kind = Literal["latency", "rtt", "throughput", "trace", "dns", "http", "plugin"]
+SERVICE_KINDS: tuple[Kind, ...] = ("dns", "http", "plugin")
 IpVersion = Literal[4, 6]
 Protocol = Literal["tcp", "udp"]
 
 MAX_BATCH = 5000
 MAX_ERROR_LENGTH = 500
+MAX_OUTPUT_LENGTH = 200_000
 HISTOGRAM_BUCKET_MS = 0.1
 
 Count = Annotated[int, Meta(ge=0, le=2**31 - 1)]
@@ -70,6 +72,9 @@ class Interval(Struct, frozen=True, omit_defaults=True, gc=False):
     throughput_bps: Amount | None = None
     retransmits: Count | None = None
     loss_percent: Amount | None = None
+    window_bytes: Amount | None = None  # the congestion window, summed over streams
+    rtt_ms: Amount | None = None
+    cpu_percent: Amount | None = None  # of one core, used by the tool at the end that reports
 
 
 class StoppedBy(Struct, frozen=True, gc=False):
@@ -104,12 +109,17 @@ class Result(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     histogram: Annotated[list[tuple[Bucket, Count]], Meta(max_length=4096)] | None = None
     clock_trusted: bool | None = None
     clock_error_ms: Amount | None = None
+    ipdv_ms: Amount | None = None  # interquartile range of the differences between successive delays
+    conditional_loss_percent: Amount | None = None  # of packets after a lost one, the share also lost
 
     protocol: Protocol | None = None
     throughput_bps: Amount | None = None
     offered_bps: Amount | None = None
     retransmits: Count | None = None
     duration_s: Amount | None = None
+    sender_cpu_percent: Amount | None = None
+    receiver_cpu_percent: Amount | None = None
+    congestion: Address | None = None  # the algorithm that the sender really used
     intervals: Annotated[list[Interval], Meta(max_length=1000)] | None = None
 
     # Latency and rtt: the number of routers. Trace: per TTL, the addresses that answered.
@@ -118,6 +128,20 @@ class Result(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     reached: bool | None = None
     stopped_by: StoppedBy | None = None
     path_mtu: Count | None = None
+    local_mtu: Count | None = None
+    mtu_drop_reported_by: Address | None = None
+    return_hops: Count | None = None
+
+    # dns, http and plugin. An answer that says no, or no answer in time, is measured, with its status.
+    status: Literal["ok", "warning", "critical"] | None = None
+    answer: Annotated[str, Meta(max_length=MAX_ERROR_LENGTH)] | None = None  # such as "NXDOMAIN" or "200 OK"
+    time_ms: Amount | None = None  # None if nothing answered
+    # http: connect_ms, tls_ms, first_byte_ms and bytes. plugin: its performance data.
+    values: Annotated[dict[Address, Annotated[float, Meta(ge=-1e30, le=1e30)]], Meta(max_length=100)] | None = None
+
+    run: Count | None = None  # the booked run that gave this, if it was asked for on demand
+    command: Annotated[list[Annotated[str, Meta(max_length=4096)]], Meta(max_length=100)] | None = None
+    output: Annotated[str, Meta(max_length=MAX_OUTPUT_LENGTH)] | None = None
 
 
 def failure(
@@ -140,6 +164,8 @@ def contradiction(result: Result, kind: Kind) -> str | None:
         return f"the test is of kind {kind}, not {result.kind}"
     if result.outcome == "failed":
         return None if result.error else "a failed result needs an error"
+    if kind in SERVICE_KINDS:
+        return None if result.status else "a measured result needs a status"
     if kind == "trace":
         complete = isinstance(result.hops, list) and result.reached is not None
         return None if complete else "a measured trace needs a list of hops, and reached"

@@ -39,39 +39,92 @@ class Host(Struct, frozen=True, kw_only=True):
         return self.agent and (self.local or any(map(is_loopback, self.addresses)))
 
 
+Dscp = Annotated[int, Meta(ge=0, le=63)]
+Padding = Annotated[int, Meta(ge=0, le=8900)]
+Rate = Annotated[float, Meta(ge=1e3, le=1e13)]
+Port = Annotated[int, Meta(ge=1, le=65535)]
+Word = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,252}\Z")]
+
+
 # An agent checks these bounds on every plan that it is sent.
 class LatencySpec(Struct, frozen=True, tag="latency", tag_field="kind"):
     kind: ClassVar[Kind] = "latency"
     packets_per_s: Annotated[int, Meta(ge=1, le=100)] = 10
-    padding_bytes: Annotated[int, Meta(ge=0, le=8900)] = 0
+    padding_bytes: Padding = 0
+    dscp: Dscp = 0
+    tool: Literal["owamp", "owping"] = "owamp"
 
 
 class RttSpec(Struct, frozen=True, tag="rtt", tag_field="kind"):
     kind: ClassVar[Kind] = "rtt"
     count: Annotated[int, Meta(ge=1, le=1000)] = 10
     interval_s: Annotated[float, Meta(ge=0.01, le=10)] = 0.2
+    padding_bytes: Padding | None = None  # None: the tool's usual size
+    dscp: Dscp = 0
+    tool: Literal["ping", "twamp", "twamp-light"] = "ping"
 
 
 class ThroughputSpec(Struct, frozen=True, tag="throughput", tag_field="kind"):
     kind: ClassVar[Kind] = "throughput"
     duration_s: Annotated[int, Meta(ge=1, le=300)] = 10
-    bandwidth_bps: Annotated[float, Meta(ge=1e3, le=1e13)] | None = None
+    bandwidth_bps: Rate | None = None
     protocol: Protocol = "tcp"
     streams: Annotated[int, Meta(ge=1, le=32)] = 1
+    window_bytes: Annotated[int, Meta(ge=1024, le=2**29)] | None = None
+    mss_bytes: Annotated[int, Meta(ge=88, le=9216)] | None = None
+    congestion: Word | None = None
+    pacing_bps: Rate | None = None  # by the kernel, for all streams together
+    omit_s: Annotated[int, Meta(ge=0, le=60)] = 0  # run first, and left out of the result
+    zero_copy: bool = False
+    dscp: Dscp = 0
+    tool: Literal["iperf3", "iperf2", "nuttcp"] = "iperf3"
+
+    @property
+    def sending_s(self) -> int:
+        return self.omit_s + self.duration_s
 
     @property
     def slot_s(self) -> int:
         """How long a run holds both hosts: the transfer, plus set-up and teardown."""
-        return self.duration_s + min(max(self.duration_s, 3), 10)
+        return self.sending_s + min(max(self.duration_s, 3 if self.tool == "iperf3" else 6), 10)
 
 
 class TraceSpec(Struct, frozen=True, tag="trace", tag_field="kind"):
     kind: ClassVar[Kind] = "trace"
     max_hops: Annotated[int, Meta(ge=1, le=64)] = 30
     wait_s: Annotated[float, Meta(ge=0.05, le=5)] = 1
+    tool: Literal["traceroute", "tracepath"] = "traceroute"
 
 
-Spec = LatencySpec | RttSpec | ThroughputSpec | TraceSpec
+class DnsSpec(Struct, frozen=True, tag="dns", tag_field="kind"):
+    """The destination is the name server."""
+
+    kind: ClassVar[Kind] = "dns"
+    tool: ClassVar[str] = "dns"
+    query: Word
+    record: Literal["A", "AAAA", "NS", "SOA", "MX", "TXT", "CNAME", "PTR", "SRV"] = "A"
+    port: Port = 53
+
+
+class HttpSpec(Struct, frozen=True, tag="http", tag_field="kind"):
+    """The destination is the web server. Redirects are not followed, so no other host is ever asked."""
+
+    kind: ClassVar[Kind] = "http"
+    tool: ClassVar[str] = "http"
+    scheme: Literal["http", "https"] = "http"
+    path: Annotated[str, Meta(pattern=r"^/[!-~]{0,2000}\Z")] = "/"
+    port: Port | None = None
+
+
+class PluginSpec(Struct, frozen=True, tag="plugin", tag_field="kind"):
+    """Only a name: the command behind it is in the policy of the host that runs it."""
+
+    kind: ClassVar[Kind] = "plugin"
+    tool: ClassVar[str] = "plugin"
+    plugin: Word
+
+
+Spec = LatencySpec | RttSpec | ThroughputSpec | TraceSpec | DnsSpec | HttpSpec | PluginSpec
 
 
 class Test(Struct, frozen=True, kw_only=True):
