@@ -22,6 +22,9 @@ _SECONDS = {
     }.items()
     for spelling in spellings.split()
 }
+_DSCP_NAMES = {"default": 0, "le": 1, "scavenger": 8, "ef": 46}
+_DSCP_NAMES |= {f"cs{n}": 8 * n for n in range(8)}
+_DSCP_NAMES |= {f"af{n}{drop}": 8 * n + 2 * drop for n in range(1, 5) for drop in range(1, 4)}
 
 
 class UnitError(ValueError):
@@ -82,6 +85,32 @@ def parse_count(text: str) -> int:
     if not re.fullmatch(r"[0-9]{1,12}", text.strip()):
         raise UnitError(f"'{text}' is not a whole number. Write it like 3.")
     return int(text)
+
+
+def parse_number(text: str) -> float:
+    if not re.fullmatch(rf"[-+]?{_NUMBER}", text.strip()):
+        raise _not_understood(text, "a number", "12.5")
+    return float(text)
+
+
+def parse_bytes(text: str) -> int:
+    """Sizes are powers of 1,024, with or without the i, as iperf3 and the kernel have them."""
+    if match := _QUANTITY.fullmatch(text.strip()):
+        unit = "".join((match[2] or "").split())
+        if not re.fullmatch(r"[kKMG]?b(its?)?", unit) and (
+            known := re.fullmatch(r"(?:([kmg])i?)?(b|bytes?)?", unit.lower())
+        ):
+            return int(Decimal(match[1]) * 1024 ** " kmg".index(known[1] or " "))
+    raise _not_understood(text, "a size in bytes", "1460, 256KiB or 4MB")
+
+
+def parse_dscp(text: str) -> int:
+    word = text.strip().lower()
+    if word in _DSCP_NAMES:
+        return _DSCP_NAMES[word]
+    if re.fullmatch(r"[0-9]{1,2}", word) and int(word) < 64:
+        return int(word)
+    raise UnitError(f"'{text}' is not a DSCP. Write 0 to 63, or a name such as scavenger, cs1, af41 or ef.")
 
 
 def plain(value: float, digits: int = 4) -> str:
