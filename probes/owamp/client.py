@@ -9,17 +9,15 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from itertools import islice, takewhile
 
-from probes.addresses import join_port
 from probes.errors import ProbeError
 from probes.owamp import clock, schedule, wire
-from probes.owamp.control import REPLY_TIMEOUT_S, Control, reason_of
+from probes.owamp.control import REPLY_TIMEOUT_S, Control, connect, reason_of
 from probes.owamp.receiver import Receiver
 from probes.owamp.sender import Pacer, Sender, open_test_socket
 from probes.owamp.summary import summarise
 from probes.results import Result
 
 LOSS_TIMEOUT_S = 2
-_CONNECT_TIMEOUT_S = 8
 
 
 @dataclass(frozen=True)
@@ -34,44 +32,21 @@ class Session:
     padding: int = 0
     local: str | None = None
     patience_s: float = REPLY_TIMEOUT_S  # how long after the end to wait for the server's word
+    dscp: int = 0
 
 
 async def measure(session: Session, pacer: Pacer) -> Result:
     """Raises ProbeError when the test could not be carried out."""
     with ExitStack() as cleanup:
         try:
-            control = await _connect(session)
+            control = await connect(session.peer, session.port, session.local, "OWAMP")
             cleanup.callback(control.close)
-            await _greet(control)
+            await control.greet()
             if session.outgoing:
                 return await _send(control, session, pacer, cleanup)
             return await _receive(control, session, cleanup)
         except OSError as error:
             raise ProbeError("socket_error", f"cannot set up the test socket: {reason_of(error)}") from error
-
-
-async def _connect(session: Session) -> Control:
-    local = (session.local, 0) if session.local else None
-    try:
-        async with asyncio.timeout(_CONNECT_TIMEOUT_S):
-            return Control(*await asyncio.open_connection(session.peer, session.port, local_addr=local))
-    except OSError as error:
-        where = join_port(session.peer, session.port) + (f" from {session.local}" if session.local else "")
-        raise ProbeError("connect_failed", f"cannot reach OWAMP at {where}: {reason_of(error)}") from error
-
-
-def _require_ok(accept: int, control: Control, what: str) -> None:
-    if accept != wire.OK:
-        meaning = wire.ACCEPT_MEANINGS.get(accept, f"with code {accept}")
-        raise ProbeError("refused", f"{control.peer} refused {what} {meaning}")
-
-
-async def _greet(control: Control) -> None:
-    modes = wire.GREETING.unpack(await control.read(wire.GREETING.size))[0]
-    if not modes & wire.MODE_OPEN:
-        raise ProbeError("refused", f"{control.peer} does not offer OWAMP's open mode to this host")
-    await control.write(wire.SETUP_RESPONSE.pack(wire.MODE_OPEN))
-    _require_ok((await control.read(wire.SERVER_START.size))[15], control, "the connection")
 
 
 def _slots(session: Session) -> tuple[schedule.Slot, ...]:
@@ -102,16 +77,14 @@ async def _request(control: Control, session: Session, our_port: int, sid: bytes
         start=session.start,
         timeout=clock.ticks(LOSS_TIMEOUT_S),
         padding=session.padding,
+        type_p=session.dscp << 24,
     )
     await control.write(request.pack())
     accept, port, sid = wire.ACCEPT_SESSION.unpack(await control.read(wire.ACCEPT_SESSION.size))
-    _require_ok(accept, control, "the test")
+    control.require_ok(accept, "the test")
+    if not port:
+        raise wire.protocol_error("a test accepted with no port")
     return replace(request, receiver_port=port, sid=sid) if outgoing else replace(request, sender_port=port)
-
-
-async def _start(control: Control) -> None:
-    await control.write(wire.START.pack(wire.START_SESSIONS))
-    _require_ok((await control.read(wire.START.size))[0], control, "to start")
 
 
 async def _stop_at(
@@ -124,14 +97,14 @@ async def _stop_at(
     try:
         await asyncio.wait([theirs], timeout=wait_s)
         if theirs.done():
-            _require_ok(theirs.result()[0], control, "to finish the test")
+            control.require_ok(theirs.result()[0], "to finish the test")
             await asyncio.sleep(deadline - asyncio.get_running_loop().time())
         await control.write(wire.pack_stop({sid: sender.stop() for sid, sender in sending.items()}))
         accept, reports = await theirs
     finally:
         if not theirs.cancel():
             theirs.exception()
-    _require_ok(accept, control, "to finish the test")
+    control.require_ok(accept, "to finish the test")
     return reports
 
 
@@ -147,7 +120,7 @@ async def _receive(control: Control, session: Session, cleanup: ExitStack) -> Re
     receiver = Receiver(udp, request, offsets)
     cleanup.callback(receiver.stop)
     receiver.listen()
-    await _start(control)
+    await control.start()
     reports = await _stop_at(
         control, request.start + offsets[-1] + request.timeout + clock.ticks(0.05), session.patience_s, {}
     )
@@ -166,7 +139,7 @@ async def _send(control: Control, session: Session, pacer: Pacer, cleanup: ExitS
     offsets = _offsets(session, request.sid, packets)
     sender = Sender(udp, request, offsets)
     cleanup.callback(sender.stop)
-    await _start(control)
+    await control.start()
     pacer.add(sender)
     # Without the extra second, owampd under-reports loss at the tail.
     await _stop_at(
@@ -181,7 +154,7 @@ async def _send(control: Control, session: Session, pacer: Pacer, cleanup: ExitS
 async def _fetch(control: Control, request: wire.Request) -> list[wire.Record]:
     await control.write(wire.FETCH.pack(wire.FETCH_SESSION, *wire.EVERYTHING, request.sid))
     accept, _, _, skips, count = wire.FETCH_ACK.unpack(await control.read(wire.FETCH_ACK.size))
-    _require_ok(accept, control, "to give the results (do the two clocks agree?)")
+    control.require_ok(accept, "to give the results (do the two clocks agree?)")
     if count > 10 * request.packets + 100:
         raise wire.protocol_error(f"{count} records for {request.packets} packets")
     await control.read_request()

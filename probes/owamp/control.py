@@ -3,8 +3,9 @@
 import asyncio
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
+from probes.addresses import join_port
 from probes.errors import ProbeError
 from probes.owamp import wire
 
@@ -13,6 +14,7 @@ MAX_SESSIONS_PER_CONNECTION = 8
 REPLY_TIMEOUT_S = 15.0
 # The connection outlives a short cut in the path, and only its Stop-Sessions lets that loss be counted.
 OUTAGE_TIMEOUT_S = 120.0
+_CONNECT_TIMEOUT_S = 8
 
 
 def reason_of(error: OSError) -> str:
@@ -21,8 +23,8 @@ def reason_of(error: OSError) -> str:
 
 
 class Control:
-    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self._reader, self._writer = reader, writer
+    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, protocol: str = "OWAMP") -> None:
+        self._reader, self._writer, self._protocol = reader, writer, protocol
         self.local: str = writer.get_extra_info("sockname")[0]
         self.peer: str = (writer.get_extra_info("peername") or ("the peer",))[0]
 
@@ -31,9 +33,11 @@ class Control:
         try:
             yield
         except TimeoutError as error:
-            raise ProbeError("control_lost", f"{self.peer} stopped answering OWAMP control messages") from error
+            raise ProbeError(
+                "control_lost", f"{self.peer} stopped answering {self._protocol} control messages"
+            ) from error
         except (OSError, asyncio.IncompleteReadError) as error:
-            raise ProbeError("control_lost", f"{self.peer} closed the OWAMP control connection") from error
+            raise ProbeError("control_lost", f"{self.peer} closed the {self._protocol} control connection") from error
 
     async def read(self, size: int, timeout_s: float = REPLY_TIMEOUT_S) -> bytes:
         with self._translating_errors():
@@ -45,6 +49,28 @@ class Control:
             async with asyncio.timeout(REPLY_TIMEOUT_S):
                 self._writer.write(message)
                 await self._writer.drain()
+
+    async def closed(self) -> None:
+        """Returns when the peer hangs up, or speaks when it should be silent."""
+        with suppress(OSError):
+            await self._reader.read(1)
+
+    def require_ok(self, accept: int, what: str) -> None:
+        if accept != wire.OK:
+            meaning = wire.ACCEPT_MEANINGS.get(accept, f"with code {accept}")
+            raise ProbeError("refused", f"{self.peer} refused {what} {meaning}")
+
+    async def greet(self) -> None:
+        """The client's half of the opening."""
+        modes = wire.GREETING.unpack(await self.read(wire.GREETING.size))[0]
+        if not modes & wire.MODE_OPEN:
+            raise ProbeError("refused", f"{self.peer} does not offer {self._protocol}'s open mode to this host")
+        await self.write(wire.SETUP_RESPONSE.pack(wire.MODE_OPEN))
+        self.require_ok((await self.read(wire.SERVER_START.size))[15], "the connection")
+
+    async def start(self) -> None:
+        await self.write(wire.START.pack(wire.START_SESSIONS))
+        self.require_ok((await self.read(wire.START.size))[0], "to start")
 
     async def read_request(self, first_block: bytes = b"") -> wire.Request:
         head = first_block + await self.read(wire.REQUEST.size - len(first_block))
@@ -72,3 +98,16 @@ class Control:
         if self._writer.transport.get_write_buffer_size():
             self._writer.transport.abort()  # or a peer that never reads would hold the socket open
         self._writer.close()
+
+
+async def connect(peer: str, port: int, local: str | None, protocol: str) -> Control:
+    try:
+        async with asyncio.timeout(_CONNECT_TIMEOUT_S):
+            reader, writer = await asyncio.open_connection(peer, port, local_addr=(local, 0) if local else None)
+    except OSError as error:
+        where = join_port(peer, port) + (f" from {local}" if local else "")
+        raise ProbeError("connect_failed", f"cannot reach {protocol} at {where}: {reason_of(error)}") from error
+    if not writer.get_extra_info("peername"):
+        writer.close()
+        raise ProbeError("control_lost", f"{peer} closed the {protocol} control connection")
+    return Control(reader, writer, protocol)

@@ -15,7 +15,14 @@ _LEAD_S = 1.5  # set-up takes four round trips
 
 
 async def both_ways(
-    host: str, port: int | None, ip_version: IpVersion | None, packets: int, mean_gap_s: float
+    host: str,
+    port: int | None,
+    ip_version: IpVersion | None,
+    packets: int,
+    mean_gap_s: float,
+    *,
+    dscp: int = 0,
+    padding: int = 0,
 ) -> list[Result]:
     """To the host, then from it."""
     pacer, started = Pacer(), datetime.now(UTC)
@@ -25,7 +32,9 @@ async def both_ways(
         try:
             peer = resolve(host, ip_version)
             here, start = source_address(peer), clock.now() + clock.ticks(_LEAD_S)
-            session = client.Session(peer, port or wire.DEFAULT_PORT, outgoing, start, mean_gap_s, packets)
+            session = client.Session(
+                peer, port or wire.DEFAULT_PORT, outgoing, start, mean_gap_s, packets, padding=padding, dscp=dscp
+            )
             result = replace(await client.measure(session, pacer), ip_version=ip_version_of(peer))
         except ProbeError as error:
             result = failure("latency", error)

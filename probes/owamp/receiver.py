@@ -2,19 +2,14 @@
 
 import asyncio
 import socket
-import struct
 from collections import deque
 from collections.abc import Sequence
 from itertools import groupby
 
 from probes.errors import ProbeError
 from probes.owamp import clock, wire
+from probes.owamp.udp import ANCILLARY_SIZE, arrival, overflowed, stamp_arrivals
 
-_SO_TIMESTAMPNS, _SO_MEMINFO, _IP_RECVTTL = 35, 55, 12
-_MEMINFO = struct.Struct("32xI")  # the ninth field: packets dropped at this socket
-_TIMESPEC = struct.Struct("ll")
-_TTL = struct.Struct("i")
-_ANCILLARY_SIZE = socket.CMSG_SPACE(_TIMESPEC.size) + socket.CMSG_SPACE(_TTL.size)
 _MAX_READS_AT_ONCE = 5000
 _LOST_TTL = 255
 
@@ -29,12 +24,7 @@ class Receiver:
         self._mistimed = self._mistimed_in_a_row = 0
         self._shortest_delay: int | None = None
         self._timer: asyncio.TimerHandle | None = None
-        udp.setsockopt(socket.SOL_SOCKET, _SO_TIMESTAMPNS, 1)
-        udp.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 20)
-        if udp.family == socket.AF_INET6:
-            udp.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_RECVHOPLIMIT, 1)
-        else:
-            udp.setsockopt(socket.IPPROTO_IP, _IP_RECVTTL, 1)
+        stamp_arrivals(udp)
         udp.connect((request.sender, request.sender_port))
 
     def listen(self) -> None:
@@ -49,23 +39,22 @@ class Receiver:
     def _drain(self) -> None:
         for _ in range(_MAX_READS_AT_ONCE):
             try:
-                data, ancillary, _, _ = self._udp.recvmsg(wire.PACKET.size, _ANCILLARY_SIZE)
+                data, ancillary, _, _ = self._udp.recvmsg(wire.PACKET.size, ANCILLARY_SIZE)
             except BlockingIOError:
                 return
             except OSError:
                 continue  # a pending ICMP error; reading cleared it
-            if len(data) == wire.PACKET.size and len(ancillary) == 2:
-                seconds, nanoseconds = _TIMESPEC.unpack(ancillary[0][2])
-                self.record(data, clock.from_unix_ns(seconds * 10**9 + nanoseconds), *_TTL.unpack(ancillary[1][2]))
+            if len(data) == wire.PACKET.size:
+                self.record(data, *arrival(ancillary))
 
-    def record(self, packet: bytes, arrival: int, ttl: int) -> None:
+    def record(self, packet: bytes, arrived: int, ttl: int) -> None:
         number, stamp, error = wire.PACKET.unpack(packet)
         if number >= len(self._offsets):
             return
-        delay, timeout = arrival - clock.unwrap(stamp), self._request.timeout
+        delay, timeout = arrived - clock.unwrap(stamp), self._request.timeout
         if self._shortest_delay is None or delay < self._shortest_delay:
             self._shortest_delay = delay
-        if abs(delay) > timeout or arrival > self._request.start + self._offsets[number] + timeout:
+        if abs(delay) > timeout or arrived > self._request.start + self._offsets[number] + timeout:
             self._mistimed += 1
             self._mistimed_in_a_row += 1
             return
@@ -75,7 +64,7 @@ class Receiver:
                 return
             self._spare_duplicates -= 1
         self._arrived[number] = 1
-        self._records += wire.RECORD.pack(number, error, self._error, stamp, arrival & clock.WIRE_MASK, ttl)
+        self._records += wire.RECORD.pack(number, error, self._error, stamp, arrived & clock.WIRE_MASK, ttl)
 
     def finish(self, report: wire.SendReport, now: int) -> tuple[list[wire.Record], int]:
         """Arrivals and losses in the order that owping requires, and how many packets this host dropped."""
@@ -89,8 +78,7 @@ class Receiver:
                 break
             counted[number] = 0  # it could still be on its way
         missing = [number for number, flag in enumerate(counted) if flag and not self._arrived[number]]
-        (overflowed,) = _MEMINFO.unpack(self._udp.getsockopt(socket.SOL_SOCKET, _SO_MEMINFO, _MEMINFO.size))
-        lost = deque(_without_overflow(missing, overflowed))
+        lost = deque(without_overflow(missing, overflowed(self._udp)))
         dropped = len(missing) - len(lost)
 
         records: list[wire.Record] = []
@@ -118,10 +106,10 @@ class Receiver:
             )
 
 
-def _without_overflow(missing: list[int], overflowed: int) -> list[int]:
+def without_overflow(missing: list[int], drops: int) -> list[int]:
     """The kernel counts drops but does not name them. A full buffer drops in runs, so blame the longest."""
-    if not overflowed:
+    if not drops:
         return missing
     runs = [[number for _, number in run] for _, run in groupby(enumerate(missing), lambda item: item[1] - item[0])]
     longest_first = [number for run in sorted(runs, key=len, reverse=True) for number in run]
-    return sorted(longest_first[overflowed:])
+    return sorted(longest_first[drops:])

@@ -9,17 +9,29 @@ import random
 import resource
 import socket
 from collections.abc import Sequence
-from contextlib import suppress
 
 from probes.addresses import family_of
 from probes.errors import ProbeError
 from probes.owamp import clock, wire
+from probes.owamp.udp import clear_errors, mark_departures, report_errors
 
 TEST_PORTS = range(8760, 9961)  # the range that perfSONAR firewalls already allow
 
 # Packets due within one tick share a wake-up. Each is stamped as it leaves, so this adds no delay.
 _TICK_S = 0.005
-_IP_RECVERR, _IPV6_RECVERR = 11, 25
+_ports = TEST_PORTS
+
+
+def use_test_ports(ports: range) -> None:
+    """For every OWAMP and TWAMP test of this process. Call it before making a server."""
+    global _ports
+    if not ports or min(ports) < 1 or max(ports) > 65535:
+        raise ValueError("test ports must be from 1 to 65535, the lower one first")
+    _ports = ports
+
+
+def port_range() -> range:
+    return _ports
 
 
 def allow_many_sockets() -> None:
@@ -32,17 +44,18 @@ def open_test_socket(address: str) -> socket.socket:
         udp = socket.socket(family_of(address), socket.SOCK_DGRAM | socket.SOCK_NONBLOCK)
     except OSError as error:
         raise ProbeError("no_port", f"cannot open a UDP socket: {error.strerror}") from error
-    first = random.randrange(len(TEST_PORTS))
-    for port in itertools.chain(TEST_PORTS[first:], TEST_PORTS[:first]):
+    first = random.randrange(len(_ports))
+    for port in itertools.chain(_ports[first:], _ports[:first]):
         try:
             udp.bind((address, port))
         except OSError as error:
             if error.errno != errno.EADDRINUSE:
-                break
+                udp.close()
+                raise ProbeError("no_port", f"cannot use UDP port {port} on {address}: {error.strerror}") from error
         else:
             return udp
     udp.close()
-    raise ProbeError("no_port", f"no UDP port from {TEST_PORTS[0]} to {TEST_PORTS[-1]} is free on {address}")
+    raise ProbeError("no_port", f"no UDP port from {_ports[0]} to {_ports[-1]} is free on {address}")
 
 
 class Sender:
@@ -54,16 +67,8 @@ class Sender:
         self._error = clock.error_estimate()
         self._next, self._stopped = 0, False
         self._skips: list[wire.SkipRange] = []
-        traffic_class = (request.type_p >> 24) << 2
-        if udp.family == socket.AF_INET6:
-            level = socket.IPPROTO_IPV6
-            options = {socket.IPV6_UNICAST_HOPS: 255, socket.IPV6_TCLASS: traffic_class, _IPV6_RECVERR: 1}
-        else:
-            level = socket.IPPROTO_IP
-            options = {socket.IP_TTL: 255, socket.IP_TOS: traffic_class, _IP_RECVERR: 1}
-        # Without RECVERR, a packet dropped by this host's own queue counts as sent.
-        for option, value in options.items():
-            udp.setsockopt(level, option, value)
+        mark_departures(udp, request.type_p >> 24)
+        report_errors(udp)
         udp.connect((request.receiver, request.receiver_port))
 
     @property
@@ -90,15 +95,14 @@ class Sender:
             try:
                 self._udp.send(wire.PACKET.pack(number, stamp & clock.WIRE_MASK, self._error) + self._padding)
             except OSError:
-                with suppress(OSError):
-                    while True:
-                        self._udp.recv(1, socket.MSG_ERRQUEUE)
+                clear_errors(self._udp)
             else:
                 return clock.now() <= deadline
         return False
 
     def stop(self) -> wire.SendReport:
-        self._stopped = True
+        # The pacer keeps a sender until its next packet is due, which may be hours away.
+        self._stopped, self._offsets, self._padding = True, (), b""
         return wire.SendReport(self._next, tuple(self._skips))
 
 
@@ -106,10 +110,14 @@ class Pacer:
     def __init__(self) -> None:
         self._queue: list[tuple[int, int, Sender]] = []
         self._order = itertools.count()
+        self._tidy_at = 100  # senders that were stopped early must not pile up
         self._timer: asyncio.TimerHandle | None = None
 
     def add(self, sender: Sender) -> None:
         if (due := sender.next_due) is not None:
+            if len(self._queue) > self._tidy_at:
+                self._queue = sorted(entry for entry in self._queue if entry[2].next_due is not None)
+                self._tidy_at = 2 * len(self._queue) + 100
             heapq.heappush(self._queue, (due, next(self._order), sender))
             self._wait()
 

@@ -1,9 +1,9 @@
 """The OWAMP server. It exchanges test packets only with the client that asked for them."""
 
 import asyncio
-import logging
+import math
 import os
-import socket
+import time
 from array import array
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
@@ -11,28 +11,25 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 
 from probes.errors import ProbeError
-from probes.owamp import clock, schedule, wire
+from probes.owamp import clock, schedule, udp, wire
+from probes.owamp.admission import (
+    IDLE_S,
+    LONGEST_S,
+    MAX_PACKETS_PER_S,
+    MAX_PADDING,
+    MAX_TIMEOUT_S,
+    PUBLIC_LIMITS,
+    Door,
+    Quota,
+    Refused,
+    ServerLimits,
+)
 from probes.owamp.control import MAX_PACKETS, MAX_SESSIONS_PER_CONNECTION, OUTAGE_TIMEOUT_S, Control
 from probes.owamp.receiver import Receiver
 from probes.owamp.sender import Pacer, Sender, open_test_socket
+from probes.policy import Policy
 
-log = logging.getLogger(__name__)
-
-_IDLE_S = 120
-_LONGEST_S = 3 * 3600
-_MAX_PADDING = 9000
-_MAX_PACKETS_PER_S = 2000
-_MAX_TIMEOUT_S = 60
-_HEADER_BYTES = 62
-
-
-@dataclass(frozen=True)
-class ServerLimits:
-    """Totals over all clients."""
-
-    connections: int = 4096
-    packets: int = 5_000_000
-    bits_per_s: float = 20e6
+__all__ = ["Server", "ServerLimits"]
 
 
 @dataclass
@@ -42,133 +39,88 @@ class _Test:
     worker: Sender | Receiver
     cleanup: ExitStack
     report: wire.SendReport | None = None
-    records: list[wire.Record] | None = field(default=None, repr=False)
-
-
-def _bits_per_s(request: wire.Request) -> float:
-    return (request.padding + _HEADER_BYTES) * 8 / request.mean_gap_s
+    records: bytes | None = field(default=None, repr=False)  # packed: as tuples they take eight times the room
 
 
 class Server:
     def __init__(
-        self, pacer: Pacer, allows: Callable[[str], bool] = lambda _: True, limits: ServerLimits | None = None
+        self,
+        pacer: Pacer,
+        allows: Callable[[str], bool] = lambda _: True,
+        limits: ServerLimits | None = None,
+        policy: Policy | None = None,
     ) -> None:
-        self._pacer, self._allows, self._limits = pacer, allows, limits or ServerLimits()
-        self._started = clock.now()
-        self._connections = self._packets = 0
-        self._bits_per_s = 0.0
+        limits = limits or PUBLIC_LIMITS
+        self._pacer, self._door = pacer, Door("owamp", allows, policy, limits)
+        self._packets = Quota("packets", limits.packets, limits.packets * limits.client_share)
+        self._bandwidth = Quota("bit/s", limits.bits_per_s, limits.bits_per_s * limits.client_share)
 
     async def listen(self, address: str | None, port: int) -> asyncio.Server:
-        return await asyncio.start_server(self._serve, address, port, backlog=1024)
+        return await self._door.listen(address, port, self._converse)
 
-    async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        control = Control(reader, writer)
+    async def _converse(self, control: Control) -> None:
         tests: dict[bytes, _Test] = {}
-        self._connections += 1
+        # Only running a test buys more time, so chatter cannot keep a place for ever.
+        deadline = time.monotonic() + IDLE_S
         try:
-            if await self._greet(control):
-                await self._take_commands(control, tests)
-        except ProbeError as error:
-            log.log(logging.DEBUG if error.code == "control_lost" else logging.INFO, "%s: %s", control.peer, error)
-        except asyncio.CancelledError:
-            pass  # the process is stopping; asyncio would log a cancelled handler as an error
+            while (left_s := deadline - time.monotonic()) > 0:
+                block = await control.read(wire.BLOCK, left_s)
+                if block[0] == wire.REQUEST_SESSION:
+                    await control.write(self._answer(await control.read_request(block), control, tests))
+                elif block[0] == wire.START_SESSIONS:
+                    await control.read(wire.START.size - wire.BLOCK)
+                    if await self._run(control, tests):
+                        deadline = time.monotonic() + IDLE_S
+                elif block[0] == wire.FETCH_SESSION:
+                    _, first, last, sid = wire.FETCH.unpack(block + await control.read(wire.FETCH.size - wire.BLOCK))
+                    await control.write(_fetched(tests.get(sid), first, last))
+                    if (first, last) == wire.EVERYTHING and sid in tests and tests[sid].report:
+                        tests.pop(sid).cleanup.close()
+                else:
+                    raise wire.protocol_error(f"command {block[0]}")
+                await asyncio.sleep(0)  # commands sent in bulk must not hold up other clients' packets
         finally:
-            self._connections -= 1
             for test in tests.values():
                 test.cleanup.close()
-            control.close()
-
-    async def _greet(self, control: Control) -> bool:
-        welcome = self._allows(control.peer) and self._connections <= self._limits.connections
-        await control.write(wire.GREETING.pack(wire.MODE_OPEN if welcome else 0, os.urandom(16), os.urandom(16), 1024))
-        if not welcome:
-            return False
-        (mode,) = wire.SETUP_RESPONSE.unpack(await control.read(wire.SETUP_RESPONSE.size))
-        accept = wire.OK if mode == wire.MODE_OPEN else wire.NOT_SUPPORTED
-        await control.write(wire.SERVER_START.pack(accept, self._started & clock.WIRE_MASK))
-        return accept == wire.OK
-
-    async def _take_commands(self, control: Control, tests: dict[bytes, _Test]) -> None:
-        while True:
-            block = await control.read(wire.BLOCK, _IDLE_S)
-            if block[0] == wire.REQUEST_SESSION:
-                await control.write(self._answer(await control.read_request(block), control, tests))
-            elif block[0] == wire.START_SESSIONS:
-                await control.read(wire.START.size - wire.BLOCK)
-                await self._run(control, tests)
-            elif block[0] == wire.FETCH_SESSION:
-                _, first, last, sid = wire.FETCH.unpack(block + await control.read(wire.FETCH.size - wire.BLOCK))
-                await control.write(_fetched(tests.get(sid), first, last))
-                if (first, last) == wire.EVERYTHING and sid in tests and tests[sid].report:
-                    tests.pop(sid).cleanup.close()
-            else:
-                raise wire.protocol_error(f"command {block[0]}")
 
     def _answer(self, request: wire.Request, control: Control, tests: dict[bytes, _Test]) -> bytes:
-        accept, why = self._judge(request, control.peer, tests)
-        if accept == wire.OK:
-            try:
-                test, port = self._prepare(request, control.local)
-            except (ProbeError, OSError) as error:
-                accept, why = wire.TEMPORARY_LIMIT, str(error)
-            else:
-                tests[test.request.sid] = test
-                return wire.ACCEPT_SESSION.pack(wire.OK, port, test.request.sid)
-        log.info("refused a test for %s: %s", control.peer, why)
-        return wire.ACCEPT_SESSION.pack(accept, 0, wire.NO_SID)
+        try:
+            _check(request, control.peer)
+            if len(tests) >= MAX_SESSIONS_PER_CONNECTION or request.sid in tests:
+                raise Refused(wire.TEMPORARY_LIMIT, "its connection holds too many tests, or this one already")
+            test, port = self._prepare(request, control)
+        except (Refused, ProbeError, OSError) as error:
+            self._door.note("refused a test for", control.peer, error)
+            accept = error.accept if isinstance(error, Refused) else wire.TEMPORARY_LIMIT
+            return wire.ACCEPT_SESSION.pack(accept, 0, wire.NO_SID)
+        tests[test.request.sid] = test
+        return wire.ACCEPT_SESSION.pack(wire.OK, port, test.request.sid)
 
-    def _judge(self, request: wire.Request, client: str, tests: dict[bytes, _Test]) -> tuple[int, str]:
-        if request.server_sends == request.server_receives or request.type_p & ~0x3F000000:
-            return wire.NOT_SUPPORTED, "it must go one way, and Type-P must be a DSCP"
-        if request.server_sends:
-            other_end, port = request.receiver, request.receiver_port
-        else:
-            other_end, port = request.sender, request.sender_port
-        if other_end != client or port == 0:
-            return (wire.REFUSED, f"its packets would be exchanged with {other_end} port {port}, not the client")
-        ends_in_s = (request.start - clock.now()) / clock.SECOND + request.packets * request.mean_gap_s
-        if not (
-            1 <= request.packets <= MAX_PACKETS
-            and request.padding <= _MAX_PADDING
-            and request.mean_gap_s * _MAX_PACKETS_PER_S >= 1
-            and max(slot.ticks for slot in request.slots) <= clock.ticks(_LONGEST_S)
-            and max(ends_in_s, request.packets * request.mean_gap_s) <= _LONGEST_S
-            and 0 < request.timeout <= clock.ticks(_MAX_TIMEOUT_S)
-        ):
-            return wire.PERMANENT_LIMIT, "it is too long, too fast or too large"
-        if (
-            len(tests) >= MAX_SESSIONS_PER_CONNECTION
-            or request.sid in tests
-            or self._packets + request.packets > self._limits.packets
-            or self._bits_per_s + _bits_per_s(request) > self._limits.bits_per_s
-        ):
-            return wire.TEMPORARY_LIMIT, "too many tests are running"
-        return wire.OK, ""
-
-    def _prepare(self, request: wire.Request, local: str) -> tuple[_Test, int]:
+    def _prepare(self, request: wire.Request, control: Control) -> tuple[_Test, int]:
+        rate_bps = (udp.HEADER_BYTES + wire.PACKET.size + request.padding) * 8 / request.mean_gap_s
         with ExitStack() as cleanup:
-            udp: socket.socket = cleanup.enter_context(open_test_socket(local))
-            port = udp.getsockname()[1]
+            cleanup.enter_context(self._bandwidth.holding(control.peer, math.ceil(rate_bps)))
+            cleanup.enter_context(self._packets.holding(control.peer, request.packets))
+            cleanup.enter_context(self._door.sessions.holding(control.peer))
+            test_socket = cleanup.enter_context(open_test_socket(control.local))
+            # Last, so that a test turned away as busy is not counted. Rounded, as a tick is not a decimal.
+            self._door.admit(control.peer, round(request.packets * request.mean_gap_s, 2), round(rate_bps))
+            port = test_socket.getsockname()[1]
             if request.server_sends:
                 request = replace(request, sender_port=port)
             else:
                 request = replace(request, receiver_port=port, sid=os.urandom(16))
             offsets = array("q", islice(schedule.offsets(request.sid, request.slots), request.packets))
-            worker = Sender(udp, request, offsets) if request.server_sends else Receiver(udp, request, offsets)
+            end = request.start + offsets[-1] + request.timeout
+            worker = (Sender if request.server_sends else Receiver)(test_socket, request, offsets)
             cleanup.callback(worker.stop)
-            self._account(request, 1)
-            cleanup.callback(self._account, request, -1)
-            return _Test(request, request.start + offsets[-1] + request.timeout, worker, cleanup.pop_all()), port
+            return _Test(request, end, worker, cleanup.pop_all()), port
 
-    def _account(self, request: wire.Request, sign: int) -> None:
-        self._packets += sign * request.packets
-        self._bits_per_s += sign * _bits_per_s(request)
-
-    async def _run(self, control: Control, tests: dict[bytes, _Test]) -> None:
+    async def _run(self, control: Control, tests: dict[bytes, _Test]) -> bool:
         running = {sid: test for sid, test in tests.items() if test.report is None}
         await control.write(wire.START.pack(wire.OK if running else wire.REFUSED))
         if not running:
-            return
+            return False
         senders = {}
         for sid, test in running.items():
             if isinstance(test.worker, Sender):
@@ -189,24 +141,53 @@ class Server:
 
         for sid, test in running.items():
             if isinstance(test.worker, Receiver) and sid in reports:
+                if len(reports[sid].skips) > test.request.packets:
+                    raise wire.protocol_error("more skip ranges than packets")
                 test.report = reports[sid]
                 # With clocks too far apart there are no true records, and the fetch is refused.
                 with suppress(ProbeError):
-                    test.records, _ = test.worker.finish(test.report, clock.now())
+                    records, _ = test.worker.finish(test.report, clock.now())
+                    test.records = b"".join([wire.RECORD.pack(*record) for record in records])
             else:
                 tests.pop(sid).cleanup.close()
+        return True
+
+
+def _check(request: wire.Request, client: str) -> None:
+    if request.server_sends == request.server_receives or request.type_p & ~wire.DSCP_BITS:
+        raise Refused(wire.NOT_SUPPORTED, "it must go one way, and Type-P must be a DSCP")
+    if request.server_sends:
+        other_end, port = request.receiver, request.receiver_port
+    else:
+        other_end, port = request.sender, request.sender_port
+    if other_end != client or port == 0:
+        raise Refused(wire.REFUSED, f"its packets would be exchanged with {other_end} port {port}, not the client")
+    lasts_s = max(request.packets * request.mean_gap_s, max(slot.ticks for slot in request.slots) / clock.SECOND)
+    waits_s = max(0, request.start - clock.now()) / clock.SECOND
+    for within, limit in [
+        (1 <= request.packets <= MAX_PACKETS, f"have 1 to {MAX_PACKETS:,} packets"),
+        (request.padding <= MAX_PADDING, f"have at most {MAX_PADDING:,} bytes of padding"),
+        (request.mean_gap_s * MAX_PACKETS_PER_S >= 1, f"send at most {MAX_PACKETS_PER_S:,} packets a second"),
+        (waits_s + lasts_s <= LONGEST_S, f"end within {LONGEST_S // 3600} hours"),
+        (0 < request.timeout <= clock.ticks(MAX_TIMEOUT_S), f"have a loss timeout of up to {MAX_TIMEOUT_S} s"),
+    ]:
+        if not within:
+            raise Refused(wire.PERMANENT_LIMIT, f"a test must {limit}")
 
 
 def _fetched(test: _Test | None, first: int, last: int) -> bytes:
     if test is None or test.report is None or test.records is None:
         return wire.FETCH_ACK.pack(wire.INTERNAL_ERROR if test else wire.REFUSED, 0, 0, 0, 0)
-    records = [wire.RECORD.pack(*record) for record in test.records if first <= record[0] <= last]
-    report = test.report
+    records, report = test.records, test.report
+    if (first, last) != wire.EVERYTHING:
+        records = b"".join(
+            wire.RECORD.pack(*one) for one in wire.RECORD.iter_unpack(records) if first <= one[0] <= last
+        )
     return b"".join(
         [
-            wire.FETCH_ACK.pack(wire.OK, 1, report.next_seqno, len(report.skips), len(records)),
+            wire.FETCH_ACK.pack(wire.OK, 1, report.next_seqno, len(report.skips), len(records) // wire.RECORD.size),
             test.request.pack(),
             wire.padded(wire.pack_skips(report.skips)) + wire.HMAC,
-            wire.padded(b"".join(records)) + wire.HMAC,
+            wire.padded(records) + wire.HMAC,
         ]
     )

@@ -25,6 +25,7 @@ BLOCK = 16
 HMAC = bytes(BLOCK)
 NO_SID = bytes(16)
 MAX_SLOTS = 1000
+DSCP_BITS = 0x3F000000  # of Type-P
 EVERYTHING = (0, 0xFFFFFFFF)
 
 GREETING = struct.Struct(">12xI16s16sI12x")  # modes, challenge, salt, count
@@ -47,7 +48,7 @@ SkipRange = tuple[int, int]
 
 
 def protocol_error(what: str) -> ProbeError:
-    return ProbeError("protocol_error", f"the peer broke the OWAMP protocol: {what}")
+    return ProbeError("protocol_error", f"the peer broke the protocol: {what}")
 
 
 def padded_size(size: int) -> int:

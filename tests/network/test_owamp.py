@@ -90,7 +90,7 @@ def a_request(**changes):
         ({"server_receives": True}, wire.NOT_SUPPORTED),
         ({"packets": 10**9}, wire.PERMANENT_LIMIT),
         ({"slots": (schedule.Slot(schedule.FIXED, 0),)}, wire.PERMANENT_LIMIT),
-        ({"padding": 9000}, wire.TEMPORARY_LIMIT),
+        ({"padding": 9000}, wire.PERMANENT_LIMIT),
     ],
 )
 def test_what_the_server_accepts(changes, accept):
