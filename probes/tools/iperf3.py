@@ -3,6 +3,7 @@
 import json
 import re
 from datetime import UTC, datetime
+from itertools import islice
 from typing import Any
 
 import msgspec
@@ -11,6 +12,7 @@ from probes.addresses import ip_version_of
 from probes.errors import MeshglassError, ProbeError
 from probes.mesh.model import ThroughputSpec
 from probes.results import MAX_ERROR_LENGTH, Interval, IpVersion, Result, failure
+from probes.tools.reading import checked
 
 DEFAULT_PORT = 5201
 
@@ -32,9 +34,20 @@ def client_command(
     if spec.bandwidth_bps:
         # iperf3's limit is per stream; ours is for the test.
         argv += ["--bitrate", str(max(1, round(spec.bandwidth_bps / spec.streams)))]
-    if reverse:
-        argv.append("--reverse")
-    return argv
+    options = {
+        "--window": spec.window_bytes,
+        "--set-mss": spec.mss_bytes,
+        "--congestion": spec.congestion,
+        "--fq-rate": spec.pacing_bps and max(1, round(spec.pacing_bps / spec.streams)),
+        "--omit": spec.omit_s,
+        "--tos": spec.dscp << 2,  # some releases read a number after --dscp as the whole byte
+    }
+    argv += [word for name, value in options.items() if value for word in (name, str(value))]
+    return argv + ["--zerocopy"] * spec.zero_copy + ["--reverse"] * reverse
+
+
+def unsupported(spec: ThroughputSpec) -> list[str]:
+    return ["mss_bytes", "congestion"] if spec.protocol == "udp" else []
 
 
 def server_command(bind: str, port: int) -> list[str]:
@@ -54,8 +67,7 @@ def parse(output: str, ip_version: IpVersion | None = None) -> list[Result]:
     try:
         warning = _WARNING_LINE.search(output)
         results = _read(report, stray_error and stray_error[1], warning and warning[1], ip_version)
-        # Structs do not check what they are built from, and this came from outside.
-        return msgspec.json.decode(msgspec.json.encode(results), type=list[Result])
+        return checked("throughput", results)
     except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, OSError) as error:
         unusable = ProbeError("incomplete_output", f"iperf3's report has no usable totals ({error!r})")
         return [failure("throughput", unusable)]
@@ -64,14 +76,14 @@ def parse(output: str, ip_version: IpVersion | None = None) -> list[Result]:
 def _first_report(output: str) -> dict[str, Any] | None:
     """Warnings may come before the report, and errors or a second copy after it."""
     text = _NOT_A_NUMBER.sub(" null", output)
-    opening = re.search(r"^[ \t]*\{", text, re.MULTILINE)
-    if opening is None:
-        return None
-    try:
-        report = json.JSONDecoder().raw_decode(text, opening.end() - 1)[0]
-    except (ValueError, RecursionError):
-        return None
-    return dict(report) if "start" in report or "error" in report else None
+    for opening in islice(re.finditer(r"^[ \t]*\{", text, re.MULTILINE), 10):
+        try:
+            report = json.JSONDecoder().raw_decode(text, opening.end() - 1)[0]
+        except (ValueError, RecursionError):
+            continue
+        if isinstance(report.get("start"), dict) or "error" in report:
+            return dict(report)
+    return None
 
 
 def _classify(message: str) -> ProbeError:
@@ -119,14 +131,28 @@ def _read(
         protocol=settings["protocol"].lower(),
         warning=warning and warning[:MAX_ERROR_LENGTH],
     )
-    results = [_with_totals(common, report, "")]
+    end = report["end"]
+    ours, theirs = (end.get("cpu_utilization_percent", {}).get(key) for key in ("host_total", "remote_total"))
+    if on_server:
+        theirs = None  # the server is not told, and prints 0
+
+    def direction(result: Result, suffix: str, sending: bool) -> Result:
+        result = msgspec.structs.replace(
+            result,
+            sender_cpu_percent=ours if sending else theirs,
+            receiver_cpu_percent=theirs if sending else ours,
+            congestion=end.get("receiver_tcp_congestion" if suffix else "sender_tcp_congestion"),
+        )
+        return _with_totals(result, report, suffix, sending)
+
+    results = [direction(common, "", not receiving)]
     if "sum_received_bidir_reverse" in report["end"] and not on_server:
         back = msgspec.structs.replace(common, source=dest, dest=source)
-        results.append(_with_totals(back, report, "_bidir_reverse"))
+        results.append(direction(back, "_bidir_reverse", False))
     return results
 
 
-def _with_totals(result: Result, report: dict[str, Any], suffix: str) -> Result:
+def _with_totals(result: Result, report: dict[str, Any], suffix: str, sending: bool) -> Result:
     end = report["end"]
     sender, receiver = end.get(f"sum_sent{suffix}", {}), end.get(f"sum_received{suffix}")
     totals: dict[str, Any]
@@ -147,16 +173,24 @@ def _with_totals(result: Result, report: dict[str, Any], suffix: str) -> Result:
         totals = {"throughput_bps": delivered, "offered_bps": sender.get("bits_per_second") or offered}
         totals |= {"sent": sent, "lost": min(lost, sent), "duration_s": both.get("seconds")}
         totals["jitter_ms"] = both.get("jitter_ms") if delivered else None
-    parts = [interval[f"sum{suffix}"] for interval in report.get("intervals", [])]
-    intervals = [_interval(part) for part in parts if not part.get("omitted")]
+    intervals = [
+        # Only the sending end knows its window and round trip.
+        _interval(interval[f"sum{suffix}"], interval.get("streams", []) if sending else [])
+        for interval in report.get("intervals", [])
+        if not interval[f"sum{suffix}"].get("omitted")
+    ]
     return msgspec.structs.replace(result, intervals=intervals[:1000], **totals)
 
 
-def _interval(part: dict[str, Any]) -> Interval:
+def _interval(part: dict[str, Any], streams: list[dict[str, Any]]) -> Interval:
+    windows = [stream["snd_cwnd"] for stream in streams if (stream.get("snd_cwnd") or 0) > 0]
+    rtts_us = [stream["rtt"] for stream in streams if (stream.get("rtt") or 0) > 0]
     packets, lost = part.get("packets"), part.get("lost_packets")
     return Interval(
         start_s=round(part["start"], 3),
         throughput_bps=part.get("bits_per_second"),
         retransmits=part.get("retransmits"),
         loss_percent=100 * max(0, lost) / packets if packets and lost is not None else None,
+        window_bytes=sum(windows) or None,
+        rtt_ms=round(sum(rtts_us) / len(rtts_us) / 1000, 3) if rtts_us else None,
     )

@@ -8,6 +8,7 @@ from probes.addresses import canonical, ip_version_of, literal
 from probes.errors import MeshglassError, ProbeError
 from probes.mesh.model import TraceSpec
 from probes.results import Result, StoppedBy, failure
+from probes.tools.reading import checked, clipped
 
 _PROBES_PER_HOP = 3  # if all to the destination are lost, it shows a hop too far
 _HEADER = re.compile(r"^traceroute6? to \S+ \((\S{1,100})\)(?:, (\d{1,3}) hops max)?", re.MULTILINE)
@@ -40,6 +41,7 @@ def deadline_s(spec: TraceSpec) -> float:
 
 
 def parse(output: str) -> list[Result]:
+    output = clipped(output)
     header, complaint = _HEADER.search(output), _COMPLAINT.search(output)
     if header is None and complaint is None and output.strip():
         raise MeshglassError("this is not the output of traceroute")
@@ -70,7 +72,7 @@ def parse(output: str) -> list[Result]:
         stopped_by=stopped_by,
         path_mtu=min(mtus) if reached and mtus else None,
     )
-    return [result]
+    return checked("trace", [result])
 
 
 def _read_hops(text: str) -> list[_Hop]:
