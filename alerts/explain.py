@@ -20,12 +20,25 @@ STATE_WORDS = {
     "stale": "stale",
     "pending": "never measured",
 }
+# What gives each state, on grids where more than a number can.
+_WITHOUT_LIMITS = {
+    "route": {"ok": "reached", "warning": "not reached", "critical": "unreachable"},
+    "time": {"ok": "answered", "warning": "a warning", "critical": "no good answer"},
+    "status": {"ok": "a good answer", "warning": "a warning", "critical": "no good answer"},
+}
 _MEASURED = {
     "delay": "The median packet took {} one way",
     "rtt": "The median round trip took {}",
     "jitter": "Delay varied by {} (P95 - P50)",
     "throughput": "The receiver got {}",
     "retransmits": "TCP retransmitted {}",
+    "ipdv": "Successive round trips differed by {} (interquartile range)",
+    "reordering": "{} of packets arrived out of order",
+    "duplicates": "{} arrived more than once",
+    "burstiness": "After a lost packet, {} of the next were lost too",
+    "cpu": "The tool used {} of a core at the busier end",
+    "mtu": "The path carries packets of up to {}",
+    "time": "The answer took {}",
 }
 
 
@@ -64,7 +77,7 @@ def measurement(cell: Cell, catalog: Catalog) -> str:
     if memory.value is None:
         if memory.votes[-1:] == ["failed"]:
             return f"The newest test failed ({memory.note})"
-        return f"The trace did not reach its destination: {memory.note}"
+        return (memory.note or "").rstrip(".")
     if grid.metric == "route":
         return f"The trace reached its destination in {metric.show(memory.value)}"
     every_s = catalog.mesh.tests[grid.test].every_s
@@ -75,7 +88,7 @@ def measurement(cell: Cell, catalog: Catalog) -> str:
     if grid.metric == "loss":
         lost = f"Lost {sum(memory.amounts):,.0f} of {plural(sum(memory.weights), 'packet')} ({shown})"
         return f"{lost} in {span}" if span else lost
-    sentence = _MEASURED[grid.metric].format(shown)
+    sentence = f"{grid.label} is {shown}" if grid.label else _MEASURED[grid.metric].format(shown)
     return f"{sentence} on average over {span}" if span else sentence
 
 
@@ -98,9 +111,11 @@ def _against_limits(cell: Cell) -> str:
 def _why_quiet(cell: Cell, catalog: Catalog, agents: Mapping[str, Host], now: float) -> str | None:
     series = cell.series
     if catalog.runner(series) is None:
-        return "no agent can run this test" + (f" from {series.source}" if series.kind in ("rtt", "trace") else "")
+        return "no agent can run this test" + (
+            "" if series.kind in ("latency", "throughput") else f" from {series.source}"
+        )
     causes = []
-    for name in (series.source,) if series.kind in ("rtt", "trace") else (series.source, series.dest):
+    for name in (series.source, series.dest) if catalog.mesh.tests[series.test].spec.needs_peer else (series.source,):
         agent = agents[name]
         if not catalog.mesh.hosts[name].agent:
             continue
@@ -125,11 +140,10 @@ def legend(grid: Grid) -> dict[str, str]:
         "warning": f"{bad} {warning}" if warning else "",
         "critical": f"{bad} {critical}" if critical else "",
     }
-    if grid.metric == "route":
-        routes = {"ok": "reached", "warning": "not reached", "critical": "unreachable"}
+    if causes := _WITHOUT_LIMITS.get(grid.metric):
         joined = {"ok": ", ", "warning": " or ", "critical": " or "}
         limited = {state: text for state, text in meanings.items() if text and (warning or critical)}
-        meanings = {s: routes[s] + (joined[s] + limited[s] if s in limited else "") for s in routes}
+        meanings = {s: causes[s] + (joined[s] + limited[s] if s in limited else "") for s in causes}
     return {state: text for state, text in meanings.items() if text} | {
         "failed": "",
         "stale": f"no result for {format_seconds(grid.stale_after_s)}",

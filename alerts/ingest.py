@@ -9,6 +9,7 @@ from django.db import DataError, transaction
 from msgspec import Struct
 
 from alerts.state import judge_new
+from probes import booking, ondemand
 from probes.catalog import Catalog, SeriesInfo, current_catalog
 from probes.errors import MeshglassError
 from probes.fleet import silent_hosts
@@ -77,8 +78,11 @@ def _take(results: list[tuple[int, Result]], now: datetime, reporter: str | None
         with transaction.atomic():
             hold(Lock.MESH, shared=True)
             catalog = current_catalog()
-            entries, rejected = _check(results, catalog, now.timestamp(), reporter)
+            answers = _answer_runs([item for item in results if item[1].run is not None], reporter)
+            in_series = [(index, result) for index, result in results if result.run is None or result.test]
+            entries, rejected = _check(in_series, catalog, now.timestamp(), reporter)
             new = store(entries)
+            booking.retry_soon([entry.series.id for entry in new if entry.result.error_code == "server_busy"], now)
             judge_new(catalog, _worth_judging(new, catalog, now), now.timestamp())
     except DataError as error:
         # The database refused some value, such as a NUL in a text. Halve the batch until it stands alone.
@@ -89,9 +93,23 @@ def _take(results: list[tuple[int, Result]], now: datetime, reporter: str | None
         _take(results[: len(results) // 2], now, reporter, receipt)
         _take(results[len(results) // 2 :], now, reporter, receipt)
     else:
-        receipt.stored += len(new)
-        receipt.duplicates += len(entries) - len(new)
-        receipt.rejected += rejected
+        receipt.stored += len(new) + answers.stored
+        receipt.duplicates += len(entries) - len(new) + answers.duplicates
+        receipt.rejected += rejected + answers.rejected
+
+
+def _answer_runs(results: list[tuple[int, Result]], reporter: str | None) -> Receipt:
+    """Give each result to whoever asked for it. One that also names a test is counted with its series."""
+    receipt = Receipt(0, 0, [])
+    for index, result in results:
+        is_new = ondemand.record(result, reporter)
+        if result.test:
+            continue
+        if is_new is None:
+            receipt.rejected.append(Rejection(index, f"there is no run {result.run} that this token may answer"))
+        else:
+            receipt.stored, receipt.duplicates = receipt.stored + is_new, receipt.duplicates + (not is_new)
+    return receipt
 
 
 def _check(
@@ -136,6 +154,6 @@ def _worth_judging(entries: list[Entry], catalog: Catalog, now: datetime) -> lis
 
     def peer_is_dead(series: SeriesInfo) -> bool:
         peer = series.source if catalog.runner(series) == series.dest else series.dest
-        return series.kind in ("latency", "throughput") and peer in silent
+        return peer in silent and catalog.mesh.tests[series.test].spec.needs_peer
 
     return [entry for entry in entries if entry.result.outcome != "failed" or not peer_is_dead(entry.series)]

@@ -1,14 +1,12 @@
 """From results to a state. No queries and no clock: what a check needs of the past is in its Memory."""
 
-from typing import Literal, NamedTuple
-
 from msgspec import Struct
 
+from alerts.observe import NoValue, observe
+from alerts.observe import State as State
 from probes.mesh.metrics import METRICS
 from probes.mesh.model import Grid, Limits
-from probes.results import MAX_ERROR_LENGTH, Delay, Result
-
-State = Literal["ok", "warning", "critical", "failed", "stale", "pending"]
+from probes.results import Result
 
 SEVERITY: dict[State, int] = {"ok": 0, "warning": 1, "critical": 2}
 
@@ -16,7 +14,6 @@ _MAX_SAMPLES = 60  # a longer window pools neighbouring results
 _HARD_FAULT_PACKETS = 10  # or, of a short run, half and at least three
 # If the old loss had gone on, this many more packets would be missing: under one chance in 1,000 of none.
 _REPAIR_PACKETS = 7
-_UNREACHABLE_MARKS = ("!H", "!N")
 
 
 class Memory(Struct, array_like=True, gc=False):
@@ -26,7 +23,7 @@ class Memory(Struct, array_like=True, gc=False):
     since: float = 0
     time: float = 0  # of the newest result
     value: float | None = None
-    note: str | None = None  # why the newest result gave no value
+    note: str | None = None  # why the newest result gave no value; a whole sentence unless it failed
     votes: list[State] = []  # verdicts in a row against `state`
     # The window. For loss, an amount is packets lost and a weight is packets sent.
     times: list[int] = []
@@ -34,11 +31,6 @@ class Memory(Struct, array_like=True, gc=False):
     weights: list[int] = []
     clean_results: int = 0  # in a row, with nothing lost
     clean_packets: int = 0
-
-
-class _NoValue(NamedTuple):
-    verdict: State
-    note: str
 
 
 def crossed(value: float, limits: Limits, low_is_bad: bool) -> State:
@@ -59,9 +51,9 @@ def judge(memory: Memory, grid: Grid, limits: Limits, result: Result, time: floa
     # After a failure or a silence there is no measured state worth defending.
     settled = memory.state in SEVERITY and time <= memory.time + grid.stale_after_s
     memory.time = time
-    amount = _observe(grid.metric, result)
+    amount = observe(grid, result)
     votes = True
-    if isinstance(amount, _NoValue):
+    if isinstance(amount, NoValue):
         verdict, memory.note = amount
         memory.value = None
     elif grid.metric == "loss":
@@ -100,48 +92,6 @@ def _vote(memory: Memory, verdict: State, confirm: int) -> None:
         verdict = mildest if SEVERITY[mildest] > SEVERITY[memory.state] else worst
     memory.state, memory.since = verdict, memory.time
     memory.votes = [] if votes[-1] == verdict else votes[-1:]
-
-
-def _observe(metric: str, result: Result) -> float | _NoValue:
-    if result.outcome == "failed":
-        return _NoValue("failed", (result.error or "")[:MAX_ERROR_LENGTH])
-    if result.host_dropped and result.host_dropped > (result.sent or 0):
-        return _NoValue("failed", f"a host itself dropped {result.host_dropped:,} packets, leaving too few to judge")
-    amount: float | None
-    if metric == "loss":
-        if result.sent == 0:
-            return _NoValue("failed", "no packets were sent")
-        amount = result.lost
-    elif metric == "throughput":
-        amount = None if result.throughput_bps is None else result.throughput_bps / 1e6
-    elif metric == "retransmits":
-        amount = result.retransmits
-    elif metric == "route":
-        return _observe_route(result)
-    elif result.lost == result.sent:
-        return _NoValue("failed", "no packet arrived, so none could be timed")
-    elif metric == "jitter":
-        amount = result.jitter_ms if result.jitter_ms is not None else (result.delay_ms or Delay()).jitter
-    else:
-        amount = result.delay_ms.typical if result.delay_ms else None
-        if metric == "delay" and result.clock_trusted is False:
-            return _NoValue("failed", "a clock is not synchronised, so one-way delay cannot be trusted")
-        if amount is not None and amount < -(result.clock_error_ms or 0):
-            return _NoValue("failed", f"the delay is negative ({amount:g} ms), so a clock is wrong")
-    return _NoValue("failed", f"the result has no {METRICS[metric].title}") if amount is None else amount
-
-
-def _observe_route(result: Result) -> float | _NoValue:
-    hops = result.hops if isinstance(result.hops, list) else []
-    if result.reached:
-        return len(hops)
-    if stop := result.stopped_by:
-        verdict: State = "critical" if stop.mark in _UNREACHABLE_MARKS else "warning"
-        return _NoValue(verdict, f"{stop.address} refused it at hop {stop.ttl} ({stop.mark})")
-    # Only a warning: many firewalls drop traceroute and nothing else.
-    answered = [(ttl, hop[0]) for ttl, hop in enumerate(hops, 1) if hop]
-    last = "the last answer came from {1}, hop {0}".format(*answered[-1]) if answered else "no router answered"
-    return _NoValue("warning", last)
 
 
 def _slide(memory: Memory, window_s: float, amount: float, weight: int) -> None:

@@ -97,7 +97,7 @@ def _as_range(limit: float | None, metric: Metric) -> str | None:
     if limit is None:
         return None
     number = plain(limit, 10)
-    return f"{number}:" if metric.low_is_bad else f"~:{number}" if metric.unit == "ms" else number
+    return f"{number}:" if metric.low_is_bad else f"~:{number}" if metric.unit in ("ms", "") else number
 
 
 def _path(cell: Cell) -> str:
@@ -108,16 +108,17 @@ def _path(cell: Cell) -> str:
 def _about_one(question: Question, cell: Cell, reason: str) -> Answer:
     word, metric = _WORD_OF.get(cell.state, question.missing), cell.metric
     item = perfdata(
-        _PERFDATA_NAMES.get(cell.grid.metric, cell.grid.metric),
+        cell.grid.label or _PERFDATA_NAMES.get(cell.grid.metric, cell.grid.metric),
         cell.value,
         metric.unit if metric.unit in ("%", "ms") else "",
         question.warning.text if question.warning else _as_range(cell.limits.warning, metric),
         question.critical.text if question.critical else _as_range(cell.limits.critical, metric),
-        None if metric.unit == "ms" else 0,
-        100 if metric.unit == "%" else None,
+        None if metric.unit in ("ms", "") else 0,
+        100 if cell.grid.metric == "loss" else None,
     )
+    items = [] if cell.grid.metric == "status" else [item]
     which = "" if cell.state in SEVERITY else f" ({cell.state})"
-    return Answer(word, plugin_output(word, f"{question.grid}, {_path(cell)}{which}: {reason}", [item]))
+    return Answer(word, plugin_output(word, f"{question.grid}, {_path(cell)}{which}: {reason}", items))
 
 
 def _about_many(

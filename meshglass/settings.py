@@ -57,6 +57,7 @@ AGENT_REDIS_URL = env.str("AGENT_REDIS_URL", "")
 KEEP_RAW = _keep("KEEP_RAW", "7d")
 KEEP_HOURLY = _keep("KEEP_HOURLY", "90d")
 KEEP_TRACES = _keep("KEEP_TRACES", "90d")
+KEEP_OUTPUT = _keep("KEEP_OUTPUT", "3d")
 
 INSTALLED_APPS = ["django.contrib.staticfiles", "django.contrib.postgres", "probes", "alerts", "dashboard"]
 # No sessions and no CSRF middleware: nothing is written without a bearer token, which browsers do not add.

@@ -1,7 +1,7 @@
 from django.urls import path, re_path
 
 from dashboard.api import api
-from dashboard.views import health, nagios, pages
+from dashboard.views import health, hosts, nagios, pages
 
 urlpatterns = [
     path("healthz", health.healthz),
@@ -10,6 +10,8 @@ urlpatterns = [
     path("", pages.overview, name="overview"),
     path("wall", pages.wall, name="wall"),
     path("grids/<name>", pages.grid, name="grid"),
+    path("calendar", hosts.calendar, name="calendar"),
+    path("hosts/<name>", hosts.host, name="host"),
     path("pairs/<source>/<dest>", pages.pair, name="pair"),
 ]
 

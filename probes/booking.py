@@ -1,18 +1,19 @@
-"""The calendar of throughput runs. The database refuses two that overlap on a machine."""
+"""The calendar. The database refuses two throughput runs that overlap on a machine."""
 
 import logging
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 
+import msgspec
 from django.db import connection, transaction
 from django.db.models import QuerySet
 
 from probes.agent.messages import Order
 from probes.catalog import Catalog, current_catalog
-from probes.fleet import ready_hosts
+from probes.fleet import ready_hosts, task_for
 from probes.locks import Lock, hold
 from probes.mesh.calendar import Calendar, timetables
-from probes.mesh.model import Mesh, Path, ThroughputSpec
+from probes.mesh.model import Mesh, Path, Spec, ThroughputSpec
 from probes.models import Host, Reservation, Run, Series
 
 log = logging.getLogger(__name__)
@@ -23,13 +24,18 @@ _NOTICE = timedelta(seconds=1)  # the least that an agent gets
 _DISPATCH_AHEAD = timedelta(seconds=2 * TICK_S + 1)
 _RESULT_GRACE = timedelta(minutes=2)
 _WORTH_A_RETRY = timedelta(minutes=10)  # until the next run
+_BUSY_PAUSE = timedelta(minutes=2)
 _BOOKINGS_PER_TICK = 2000
 
 
 def reschedule(old: Mesh, catalog: Catalog, now: datetime) -> None:
     """After an apply: start new and changed tests at once, in rounds, and leave the others' rhythm alone."""
-    _make_due(booked := Run.objects.filter(status=Run.Status.BOOKED), now)
-    booked.delete()
+    # What was booked under the old mesh may no longer make sense.
+    booked = Run.objects.filter(status=Run.Status.BOOKED)
+    _make_due(booked.scheduled(), now)
+    Reservation.objects.filter(run__in=booked).delete()
+    booked.scheduled().delete()
+    booked.update(status=Run.Status.MISSED)
     was_due = dict(Series.objects.filter(due__isnull=False).values_list("id", "due"))
     due: dict[int, datetime | None] = dict.fromkeys(was_due)
     moved = catalog.mesh.moved_since(old)
@@ -37,7 +43,7 @@ def reschedule(old: Mesh, catalog: Catalog, now: datetime) -> None:
         before = old.tests.get(test.name)
         unchanged = before is not None and (before.spec, before.every_s) == (spec, test.every_s)
         for info in catalog.active_by_test[test.name]:
-            round_number = timetable.get(Path(info.source, info.dest, info.ip_version))
+            round_number = timetable.get(info.path)
             if round_number is not None:
                 kept = was_due.get(info.id) if unchanged and not info.touches(moved) else None
                 due[info.id] = kept or now + timedelta(seconds=round_number * spec.slot_s)
@@ -66,15 +72,51 @@ def tick(now: datetime, send: Callable[[Host, Order], None]) -> None:
         ready = ready_hosts(catalog, now)
         absent = [name for name, host in catalog.mesh.hosts.items() if host.agent and name not in ready]
         _book(catalog, absent, now)
-        orders = _take_starting(absent, now)
+        orders = _take_starting(catalog, ready, now)
     # Sent only once committed: a run may be lost, and is then a recorded miss, but never runs twice.
-    for order in orders:
-        for name in (order.dest, order.source):
-            if name in ready:
-                try:
-                    send(ready[name], order)
-                except Exception:  # one failure must not cost the other runs
-                    log.exception("could not send run %d to %s", order.run, name)
+    for host, order in orders:
+        try:
+            send(host, order)
+        except Exception:  # one failure must not cost the other runs
+            log.exception("could not send run %d to %s", order.run, host.name)
+
+
+def _calendar(catalog: Catalog, now: datetime) -> Calendar:
+    calendar = Calendar()
+    held = Reservation.objects.filter(run__end__gt=now)
+    for machine, *hosts, start, end in held.values_list(
+        "machine", "run__source", "run__dest", "run__start", "run__end"
+    ):
+        # An apply may have regrouped the hosts of a run that is already under way.
+        for name in {machine, *(catalog.machines.get(host, machine) for host in hosts)}:
+            calendar.take(name, start.timestamp(), end.timestamp())
+    return calendar
+
+
+def _place(run: Run, machines: set[str], calendar: Calendar, earliest: datetime, length_s: float) -> list[Reservation]:
+    run.start = datetime.fromtimestamp(calendar.book(machines, int(earliest.timestamp()) + 1, length_s), UTC)
+    run.end = run.start + timedelta(seconds=length_s)
+    return [Reservation(run=run, machine=name, during=(run.start, run.end)) for name in machines]
+
+
+def book_soon(catalog: Catalog, run: Run, length: timedelta, now: datetime) -> None:
+    """Save a run on demand in the first free slot. Only throughput needs its hosts to itself. Hold Lock.BOOKING."""
+    exclusive = run.spec is not None and run.spec["kind"] == "throughput"
+    machines = {catalog.machines[run.source], catalog.machines[run.dest]} if exclusive else set()
+    earliest = now + _NOTICE + timedelta(seconds=TICK_S)  # the next tick sends it out
+    reservations = _place(run, machines, _calendar(catalog, now), earliest, length.total_seconds())
+    run.save()
+    Reservation.objects.bulk_create(reservations)
+
+
+def retry_soon(series_ids: list[int], now: datetime) -> None:
+    """A busy server is worth another try long before the next interval."""
+    if series_ids:
+        waiting = Series.objects.filter(id__in=series_ids, due__gt=now + _BUSY_PAUSE)
+        # Skipping is harmless, and waiting for the booker's locks could deadlock.
+        Series.objects.filter(
+            id__in=list(waiting.select_for_update(skip_locked=True, no_key=True).values_list("id", flat=True))
+        ).update(due=now + _BUSY_PAUSE)
 
 
 def _book(catalog: Catalog, absent: list[str], now: datetime) -> None:
@@ -82,14 +124,7 @@ def _book(catalog: Catalog, absent: list[str], now: datetime) -> None:
     waiting = list(due.order_by("due", "id").values_list("id", "due")[:_BOOKINGS_PER_TICK])
     if not waiting:
         return
-    calendar = Calendar()
-    held = Reservation.objects.filter(run__end__gt=now)
-    for machine, series_id, start, end in held.values_list("machine", "run__series_id", "run__start", "run__end"):
-        # An apply may have regrouped the hosts of a run that is already under way.
-        info = catalog.series[series_id]
-        for name in {machine, *(catalog.machines.get(host, machine) for host in (info.source, info.dest))}:
-            calendar.take(name, start.timestamp(), end.timestamp())
-
+    calendar = _calendar(catalog, now)
     runs, reservations = [], []
     next_due: dict[int, datetime | None] = {}
     for series_id, when in waiting:
@@ -97,33 +132,45 @@ def _book(catalog: Catalog, absent: list[str], now: datetime) -> None:
         test = catalog.mesh.tests[info.test]
         assert when is not None and isinstance(test.spec, ThroughputSpec)
         machines = {catalog.machines[info.source], catalog.machines[info.dest]}
-        earliest = int(max(when, now + _NOTICE).timestamp()) + 1
-        start = datetime.fromtimestamp(calendar.book(machines, earliest, test.spec.slot_s), UTC)
-        run = Run(series_id=series_id, start=start, end=start + timedelta(seconds=test.spec.slot_s))
+        run = Run(series_id=series_id, source=info.source, dest=info.dest, ip_version=info.ip_version)
+        reservations += _place(run, machines, calendar, max(when, now + _NOTICE), test.spec.slot_s)
         runs.append(run)
-        reservations += [Reservation(run=run, machine=name, during=(run.start, run.end)) for name in machines]
         # A run that is well behind sets a new rhythm, so that an outage is not followed by a burst.
         every = timedelta(seconds=test.every_s)
-        next_due[series_id] = (when if start - when < every / 2 else start) + every
+        next_due[series_id] = (when if run.start - when < every / 2 else run.start) + every
     Run.objects.bulk_create(runs)
     Reservation.objects.bulk_create(reservations)
     _set_due(next_due)
 
 
-def _take_starting(absent: list[str], now: datetime) -> list[Order]:
+def _take_starting(catalog: Catalog, ready: dict[str, Host], now: datetime) -> list[tuple[Host, Order]]:
     booked = Run.objects.filter(status=Run.Status.BOOKED)
     too_late = booked.filter(start__lt=now)
-    _make_due(too_late, now)
+    _make_due(too_late.scheduled(), now)
     Reservation.objects.filter(run__in=too_late).delete()
     too_late.update(status=Run.Status.MISSED)
 
-    starting = booked.filter(start__lte=now + _DISPATCH_AHEAD)
-    runs = list(starting.exclude(series__source__in=absent).exclude(series__dest__in=absent).select_related("series"))
-    Run.objects.filter(id__in=[run.id for run in runs]).update(status=Run.Status.DISPATCHED)
-    return [
-        Order(run.id, run.series.test, run.series.source, run.series.dest, run.start.timestamp(), run.end.timestamp())
-        for run in runs
+    starting = list(booked.filter(start__lte=now + _DISPATCH_AHEAD))
+    agents = {host.name: host for host in Host.objects.all()} if any(run.spec for run in starting) else {}
+    orders = [_orders(run, catalog, agents) for run in starting]
+    sendable = [
+        (ready[name], order) for parts in orders if parts.keys() <= ready.keys() for name, order in parts.items()
     ]
+    Run.objects.filter(id__in={order.run for _, order in sendable}).update(status=Run.Status.DISPATCHED)
+    return sendable
+
+
+def _orders(run: Run, catalog: Catalog, agents: dict[str, Host]) -> dict[str, Order]:
+    """For each host that has a part in the run, the receiver first."""
+    mesh, test = catalog.mesh, catalog.series[run.series_id].test if run.series_id else ""
+    path = Path(run.source, run.dest, 6 if run.ip_version == 6 else 4)
+    order = Order(run.id, test, run.source, run.dest, run.start.timestamp(), run.end.timestamp())
+    ends = [name for name in (run.dest, run.source) if mesh.hosts[name].agent]
+    if run.spec is None:
+        return dict.fromkeys(ends, order)
+    spec: Spec = msgspec.convert(run.spec, Spec)
+    tasks = {name: task_for(name, test, spec, max(5, order.end - order.start), path, mesh, agents) for name in ends}
+    return {name: msgspec.structs.replace(order, task=task) for name, task in tasks.items() if task}
 
 
 def close_runs(now: datetime) -> None:
@@ -133,11 +180,11 @@ def close_runs(now: datetime) -> None:
         hold(Lock.BOOKING)
         cursor.execute(
             """WITH closed AS (
-                 UPDATE probes_run r SET status = CASE WHEN EXISTS (
+                 UPDATE probes_run r SET status = CASE WHEN asked_by IS NULL AND EXISTS (
                    SELECT FROM throughput t WHERE t.series_id = r.series_id
                    AND t.ts BETWEEN r.start - interval '10 s' AND r."end") THEN 'done' ELSE 'missed' END
-                 WHERE status = 'dispatched' AND "end" < %s RETURNING series_id, status)
+                 WHERE status = 'dispatched' AND "end" < %s RETURNING series_id, status, asked_by)
                UPDATE probes_series SET due = %s
-               WHERE due > %s AND id IN (SELECT series_id FROM closed WHERE status = 'missed')""",
+               WHERE due > %s AND id IN (SELECT series_id FROM closed WHERE status = 'missed' AND asked_by IS NULL)""",
             [now - _RESULT_GRACE, now, now + _WORTH_A_RETRY],
         )

@@ -11,7 +11,7 @@ from django.conf import settings
 from django.utils.crypto import salted_hmac
 
 from probes.addresses import join_port
-from probes.agent.messages import QUEUE, THROUGHPUT_TASK, Broker, Order
+from probes.agent.messages import ORDER_TASK, QUEUE, Broker, Order
 from probes.models import Host
 
 log = logging.getLogger(__name__)
@@ -85,4 +85,4 @@ def sync_users(host_names: list[str]) -> None:
 def send_order(host: Host, order: Order) -> None:
     # No eta or retry: an order carries its own slot, and one that arrives late is dropped by the agent.
     queue = _key_prefix(host) + QUEUE
-    current_app.send_task(THROUGHPUT_TASK, [msgspec.to_builtins(order)], queue=queue, retry=False)
+    current_app.send_task(ORDER_TASK, [msgspec.to_builtins(order)], queue=queue, retry=False)

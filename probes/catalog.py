@@ -10,7 +10,7 @@ from typing import NamedTuple
 import msgspec
 from django.db import connection
 
-from probes.mesh.model import IPV6_SUFFIX, Mesh
+from probes.mesh.model import IPV6_SUFFIX, Mesh, Path
 from probes.models import MeshRevision, Series
 from probes.results import IpVersion, Kind
 
@@ -25,6 +25,10 @@ class SeriesInfo(NamedTuple):
     dest: str
     ip_version: IpVersion
     active: bool
+
+    @property
+    def path(self) -> Path:
+        return Path(self.source, self.dest, self.ip_version)
 
     def touches(self, ends: set[tuple[str, IpVersion]]) -> bool:
         return (self.source, self.ip_version) in ends or (self.dest, self.ip_version) in ends

@@ -8,14 +8,15 @@ from django.db.models import Max
 from probes import broker
 from probes.addresses import is_loopback
 from probes.agent.messages import CheckIn, Plan, Task
-from probes.catalog import Catalog, SeriesInfo
+from probes.catalog import Catalog
+from probes.inventory import note_facts
 from probes.mesh import model
+from probes.mesh.model import Mesh, Path, Spec
 from probes.models import Host
-from probes.owamp.wire import DEFAULT_PORT as OWAMP_PORT
-from probes.results import IpVersion
-from probes.tools.iperf3 import DEFAULT_PORT as IPERF3_PORT
 
-_UNPRIVILEGED_OWAMP_PORT = 8861
+# The usual one first, then one that needs no privilege.
+_OWAMP_PORTS, _TWAMP_PORTS, _IPERF3_PORTS = (861, 8861), (862, 8862), (5201,)
+_PORT_OF_KIND = {"latency": "owamp_port", "rtt": "twamp_port", "throughput": "iperf3_port"}
 
 
 def _mesh_version(catalog: Catalog) -> str:
@@ -29,7 +30,7 @@ def _plan_version(mesh_version: str, host: Host) -> str:
 
 
 def ready_hosts(catalog: Catalog, now: datetime) -> dict[str, Host]:
-    """Agents that could start a throughput run now. An order for any other would rot in its queue."""
+    """Agents that could start a run now. An order for any other would rot in its queue."""
     version = _mesh_version(catalog)
     return {
         host.name: host
@@ -49,6 +50,7 @@ def check_in(host: Host, status: CheckIn, catalog: Catalog, centre_host: str, no
     listening = status.listening
     contact = {
         "owamp_port": listening.owamp_port or host.owamp_port,
+        "twamp_port": listening.twamp_port or host.twamp_port,
         "iperf3_port": listening.iperf3_port or host.iperf3_port,
         "clock_id": status.clock_id,
     }
@@ -61,6 +63,8 @@ def check_in(host: Host, status: CheckIn, catalog: Catalog, centre_host: str, no
         problem=listening.problem,
         **contact,
     )
+    if status.facts:
+        note_facts(host, status.facts, now)
     if changed:
         # Strictly after every earlier change, even if requests commit out of order.
         latest = Host.objects.aggregate(at=Max("contact_changed"))["at"] or now
@@ -77,16 +81,23 @@ def _plan(host: Host, version: str, catalog: Catalog, centre_host: str) -> Plan:
         return Plan(version=version, host=host.name)
     agents = {agent.name: agent for agent in Host.objects.all()}
     host = agents[host.name]
-    tasks = (_task(info, host.name, catalog, agents) for info in catalog.by_host.get(host.name, ()) if info.active)
-    families: list[tuple[str | None, IpVersion]] = [(configured.ipv4, 4), (configured.ipv6, 6)]
+    mesh = catalog.mesh
+    tasks = (
+        task_for(host.name, info.test, test.spec, test.every_s, info.path, mesh, agents)
+        for info in catalog.by_host.get(host.name, ())
+        if info.active and (test := mesh.tests[info.test])
+    )
     return Plan(
         version=version,
         host=host.name,
         check_in_s=catalog.mesh.check_in_s,
         broker=broker.grant(host, centre_host),
-        addresses=tuple((address, family) for address, family in families if address),
-        owamp_ports=_ports(configured, configured.owamp_port, host.owamp_port, OWAMP_PORT, _UNPRIVILEGED_OWAMP_PORT),
-        iperf3_ports=_ports(configured, configured.iperf3_port, host.iperf3_port, IPERF3_PORT),
+        addresses=configured.addresses_by_version,
+        targets=frozenset(address for other in mesh.hosts.values() for address in other.addresses),
+        callers=tuple(pair for other in mesh.hosts.values() if other.agent for pair in other.addresses_by_version),
+        twamp_ports=_ports(configured, configured.twamp_port, host.twamp_port, *_TWAMP_PORTS),
+        owamp_ports=_ports(configured, configured.owamp_port, host.owamp_port, *_OWAMP_PORTS),
+        iperf3_ports=_ports(configured, configured.iperf3_port, host.iperf3_port, *_IPERF3_PORTS),
         tasks=tuple(task for task in tasks if task),
     )
 
@@ -99,30 +110,33 @@ def _ports(host: model.Host, chosen: int | None, last_used: int | None, *usual: 
     return (*preferred, *([last_used] if last_used else []), 0)
 
 
-def _task(info: SeriesInfo, name: str, catalog: Catalog, agents: Mapping[str, Host]) -> Task | None:
-    leads = catalog.runner(info) == name
-    if not leads and info.kind in ("rtt", "trace"):
-        return None
-    mesh, outgoing = catalog.mesh, info.source == name
-    peer = mesh.hosts[info.dest if outgoing else info.source]
-    peer_agent = agents[peer.name]
+def task_for(
+    name: str, test: str, spec: Spec, every_s: float, path: Path, mesh: Mesh, agents: Mapping[str, Host]
+) -> Task | None:
+    """What the agent on `name` must do for this test on this path, if anything."""
+    leads, outgoing = mesh.runner(spec.kind, path.source, path.dest) == name, path.source == name
+    if not leads and spec.kind != "throughput":
+        return None  # its responder is always there
+    peer = mesh.hosts[path.dest if outgoing else path.source]
+    peer_agent, address = agents[peer.name], peer.address(path.ip_version)
     port = None
-    if info.kind == "latency":
-        port = peer_agent.owamp_port if peer.agent else peer.owamp_port or OWAMP_PORT
-    elif info.kind == "throughput":
-        port = peer_agent.iperf3_port if peer.agent else peer.iperf3_port or IPERF3_PORT
+    if spec.needs_peer:
+        field = _PORT_OF_KIND[spec.kind]
+        port = getattr(peer_agent if peer.agent else peer, field)
+        if port is None and peer.agent:
+            return None  # it has not joined
     same_kernel = peer.agent and peer_agent.clock_id != "" and peer_agent.clock_id == agents[name].clock_id
     return Task(
-        test=info.test,
-        source=info.source,
-        dest=info.dest,
-        ip_version=info.ip_version,
-        every_s=mesh.tests[info.test].every_s,
-        spec=mesh.tests[info.test].spec,
-        local=mesh.hosts[name].address(info.ip_version),
-        peer=peer.address(info.ip_version),
+        test=test,
+        source=path.source,
+        dest=path.dest,
+        ip_version=path.ip_version,
+        every_s=every_s,
+        spec=spec,
+        local=mesh.hosts[name].address(path.ip_version),
+        peer=address,
         peer_port=port,
         outgoing=outgoing,
         leads=leads,
-        same_clock=info.kind == "latency" and (same_kernel or is_loopback(peer.address(info.ip_version))),
+        same_clock=spec.kind == "latency" and (same_kernel or is_loopback(address)),
     )

@@ -26,14 +26,26 @@ class Host(models.Model):
     clock_id = models.TextField(default="")
     takes_commands = models.BooleanField(default=False)
     owamp_port = models.IntegerField(null=True)
+    twamp_port = models.IntegerField(null=True)
     iperf3_port = models.IntegerField(null=True)
     problem = models.TextField(default="")
+    facts = models.JSONField(null=True)  # probes.facts.Facts
     # When something last changed that other hosts' plans depend on.
     contact_changed = models.DateTimeField(null=True)
 
     def is_silent(self, now: datetime, check_in_s: float) -> bool:
         """It used to check in, and has now missed three."""
         return self.last_seen is not None and now - self.last_seen > timedelta(seconds=3 * check_in_s + 1)
+
+
+class HostEvent(models.Model):
+    """A change in one of a host's facts."""
+
+    host = models.ForeignKey(Host, models.CASCADE)
+    time = models.DateTimeField()
+    fact = models.TextField()
+    old = models.JSONField(null=True)
+    new = models.JSONField(null=True)
 
 
 class Series(models.Model):
@@ -55,17 +67,36 @@ class Series(models.Model):
         indexes = [models.Index(fields=["due"], condition=models.Q(due__isnull=False), name="series_due")]
 
 
+class RunQuerySet(models.QuerySet["Run"]):
+    def on_demand(self) -> "RunQuerySet":
+        return self.filter(asked_by__isnull=False)
+
+    def scheduled(self) -> "RunQuerySet":
+        return self.filter(asked_by__isnull=True)
+
+
 class Run(models.Model):
+    """A slot in the calendar: a scheduled throughput test, or any test that someone asked for."""
+
     class Status(models.TextChoices):
         BOOKED = "booked"
         DISPATCHED = "dispatched"
         DONE = "done"
         MISSED = "missed"
 
-    series = models.ForeignKey(Series, models.PROTECT)
+    series = models.ForeignKey(Series, models.PROTECT, null=True)  # None: its result stays out of the history
+    source = models.TextField()
+    dest = models.TextField()
+    ip_version = models.SmallIntegerField()
     start = models.DateTimeField()
     end = models.DateTimeField(db_index=True)
     status = models.TextField(choices=Status, default=Status.BOOKED)
+    # Only for runs on demand.
+    asked_by = models.TextField(null=True)
+    spec = models.JSONField(null=True)
+    result = models.JSONField(null=True)
+
+    objects = RunQuerySet.as_manager()
 
     class Meta:
         indexes = [models.Index(fields=["status", "start"], name="run_status")]

@@ -1,4 +1,4 @@
-"""The mesh, its hosts and their tokens."""
+"""The mesh, tokens, and agents checking in."""
 
 from typing import Annotated, Literal
 
@@ -45,25 +45,6 @@ def put_mesh(request: HttpRequest, dry_run: bool = False, file: str = "mesh") ->
     if len(text) > MAX_FILE_BYTES:
         raise MeshglassError(f"{file} is larger than the limit of {MAX_FILE_BYTES:,} bytes")
     return reply(apply_mesh(text, file, timezone.now(), dry_run=dry_run))
-
-
-@router.get("hosts")
-def list_hosts(request: HttpRequest) -> HttpResponse:
-    """The mesh's hosts, and what is known of their agents."""
-    mesh, now = current_catalog().mesh, timezone.now()
-    agents = Host.objects.in_bulk(mesh.hosts, field_name="name")
-    hosts = [
-        {field: getattr(host, field) for field in ("name", "label", "site", "ipv4", "ipv6", "agent")}
-        | {
-            "local": host.runs_beside_centre,
-            "online": agents[name].last_seen is not None and not agents[name].is_silent(now, mesh.check_in_s),
-            "last_seen": agents[name].last_seen,
-            "agent_version": agents[name].agent_version or None,
-            "problem": agents[name].problem or None,
-        }
-        for name, host in mesh.hosts.items()
-    ]
-    return reply({"hosts": hosts})
 
 
 @router.post("hosts/{name}/token")

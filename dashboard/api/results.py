@@ -20,7 +20,9 @@ from probes.text import suggest
 router = Router(tags=["results"])
 
 _CSV_FIELDS = """test source dest ip_version time kind outcome error sent lost duplicates reordered host_dropped
-    jitter_ms clock_trusted clock_error_ms throughput_bps retransmits reached path_mtu hops"""
+    jitter_ms clock_trusted clock_error_ms throughput_bps retransmits reached path_mtu hops
+    ipdv_ms conditional_loss_percent status answer time_ms"""
+_MOST_RAW = 100
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _MICROSECOND = timedelta(microseconds=1)
 
@@ -43,11 +45,14 @@ def get_results(
     limit: int = Query(1000, ge=1, le=MAX_BATCH),  # type: ignore[type-arg]
     after: str = "",
     format: Literal["json", "csv"] = "json",
+    raw: bool = False,
 ) -> HttpResponse:
     """Stored results, by series and then time, a page at a time."""
+    limit = min(limit, _MOST_RAW) if raw else limit
     span = time_range(start or _EPOCH, end or timezone.now() + timedelta(days=1))
     entries = read.page(_matching(current_catalog(), test, source, dest), *span, _key_of(after), limit + 1)
-    results, following = [entry.result for entry in entries[:limit]], None
+    results = read.with_raw_output(entries[:limit]) if raw else [entry.result for entry in entries[:limit]]
+    following = None
     if len(entries) > limit:
         query = request.GET.copy()
         query["after"] = f"{entries[limit - 1].series.id}_{((results[-1].time or _EPOCH) - _EPOCH) // _MICROSECOND}"

@@ -14,14 +14,14 @@ from probes.catalog import Catalog, current_catalog
 from probes.mesh.model import Grid
 
 
-def _page(request: HttpRequest, template: str, catalog: Catalog, **context: Any) -> HttpResponse:
+def page(request: HttpRequest, template: str, catalog: Catalog, **context: Any) -> HttpResponse:
     return render(request, template, {"mesh": catalog.mesh, "grids": list(catalog.mesh.grids.values()), **context})
 
 
 def _boards(request: HttpRequest, template: str, catalog: Catalog, only: list[Grid], **context: Any) -> HttpResponse:
     shown = [snapshot(catalog, grid, time.time()) for grid in only or catalog.mesh.grids.values()]
     first = {"only": [grid.name for grid in only], "wall": present.wall(catalog, shown)}
-    return _page(request, template, catalog, first=first, **context)
+    return page(request, template, catalog, first=first, **context)
 
 
 @require_safe
@@ -48,4 +48,4 @@ def pair(request: HttpRequest, source: str, dest: str) -> HttpResponse:
     ends = present.pair_ends(catalog, source, dest)
     verdicts = present.pair_cells(catalog, source, dest, time.time())
     first = {"source": source, "dest": dest, "cells": verdicts}
-    return _page(request, "pair.html", catalog, source=ends[0], dest=ends[1], first=first)
+    return page(request, "pair.html", catalog, source=ends[0], dest=ends[1], first=first)

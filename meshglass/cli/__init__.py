@@ -4,7 +4,7 @@ import sys
 
 import click
 
-from meshglass.cli import lab, measuring, mesh, serving
+from meshglass.cli import doctor, lab, measuring, mesh, responder, run, serving
 from probes.errors import MeshglassError
 from probes.version import __version__
 
@@ -16,8 +16,8 @@ def meshglass() -> None:
 
 
 for command in (
-    *(serving.up, serving.agent, mesh.plan, mesh.apply, mesh.token),
-    *(measuring.probe, measuring.responder, measuring.parse, lab.lab),
+    *(serving.up, serving.agent, mesh.plan, mesh.apply, mesh.token, run.run),
+    *(measuring.probe, measuring.parse, responder.responder, doctor.doctor, lab.lab),
 ):
     meshglass.add_command(command)
 

@@ -1,47 +1,18 @@
 """Commands about the mesh file and the centre that holds it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlencode
 
 import click
 
+from meshglass.cli.centre import centre_options, find_centre
 from meshglass.cli.options import PATH, print_json
-from meshglass.stack.datadir import DataDir
-from probes.errors import MeshglassError
-from probes.text import read_token
 from probes.units import format_bytes, format_seconds
 
 if TYPE_CHECKING:
-    from probes.client import Centre
     from probes.mesh.model import Mesh
-
-
-def _centre_options(command: Callable[..., None]) -> Callable[..., None]:
-    for option in (
-        click.option("--data", type=PATH, help="The data directory of a `meshglass up`; it gives the other two."),
-        click.option("--token-file", type=PATH, envvar="MESHGLASS_TOKEN_FILE", help="Holds an admin token."),
-        click.option("--server", envvar="MESHGLASS_SERVER", metavar="URL", help="The centre."),
-    ):
-        command = option(command)
-    return command
-
-
-def _centre(server: str | None, token_file: Path | None, data: Path | None) -> "Centre":
-    from probes.client import Centre
-
-    folder = DataDir(data) if data else DataDir.default()
-    local_url = folder.url_file.read_text().strip() if folder.url_file.exists() else None
-    server = server or local_url
-    if server is None:
-        raise MeshglassError(
-            f"no `meshglass up` is running in {folder.path}; give --data, or --server and --token-file"
-        )
-    # The local admin token is never sent to some other server unasked.
-    if token_file is None and data is None and server.rstrip("/") != local_url:
-        raise MeshglassError("--server needs --token-file")
-    return Centre(server, read_token(token_file or folder.admin_token_file))
 
 
 def _table(rows: Sequence[Sequence[object]]) -> None:
@@ -99,21 +70,23 @@ def _print_plan(mesh: "Mesh") -> None:
         (name, load.streams, load.packets_per_s, f"{load.runs_per_day:,.0f}", f"{load.throughput_share:.1%}")
         for name, load in load_by_host(mesh).items()
     ]
-    _table([("HOST", "STREAMS", "PACKETS/S", "PINGS AND TRACES/DAY", "IN THROUGHPUT TESTS"), *hosts])
-    click.echo(f"Disk: about {format_bytes(disk_bytes_per_day(mesh))} of raw results a day")
+    _table([("HOST", "STREAMS", "PACKETS/S", "OTHER RUNS/DAY", "IN THROUGHPUT TESTS"), *hosts])
+    click.echo(
+        f"Disk: about {format_bytes(disk_bytes_per_day(mesh))} of results a day, not counting the tools' raw output"
+    )
 
 
 @click.command()
 @click.argument("file", type=PATH)
 @click.option("--dry-run", is_flag=True, help="Only show the difference.")
-@_centre_options
+@centre_options
 def apply(file: Path, dry_run: bool, **where: Any) -> None:
     """Show how a mesh file differs from the mesh in force, then apply it whole or not at all."""
     from probes.mesh.reader import parse_mesh, read_mesh_text
 
     text = read_mesh_text(file)
     parse_mesh(text, str(file))
-    centre, path = _centre(**where), f"mesh?{urlencode({'file': str(file)})}"
+    centre, path = find_centre(**where), f"mesh?{urlencode({'file': str(file)})}"
     preview = centre.call("PUT", f"{path}&dry_run=true", text.encode(), 600)
     for line in [*preview["changes"], *(f"warning: {warning}" for warning in preview["warnings"])]:
         click.echo(line)
@@ -127,14 +100,14 @@ def apply(file: Path, dry_run: bool, **where: Any) -> None:
 @click.command()
 @click.argument("name")
 @click.option("--role", type=click.Choice(["agent", "read", "admin"]), default="agent", show_default=True)
-@_centre_options
+@centre_options
 def token(name: str, role: str, **where: Any) -> None:
     """Print a new token. NAME is a host of the mesh or, for other roles, a label.
 
     The token that NAME had before stops working.
     """
     if role == "agent":
-        answer = _centre(**where).call("POST", f"hosts/{quote(name, safe='')}/token")
+        answer = find_centre(**where).call("POST", f"hosts/{quote(name, safe='')}/token")
     else:
-        answer = _centre(**where).call("POST", "tokens", {"name": name, "role": role})
+        answer = find_centre(**where).call("POST", "tokens", {"name": name, "role": role})
     click.echo(answer["token"])

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from meshglass.cli.options import PATH, RATE, SECONDS, listen_option, log_to_stderr, say
+from meshglass.cli.options import PATH, listen_option, log_to_stderr, say
+from meshglass.cli.responder import PORT_RANGE
 from meshglass.stack.datadir import DataDir, state_home
 from probes.text import read_token
 
@@ -43,13 +44,14 @@ def up(mesh: Path | None, data: Path | None, listen: tuple[str, int | None]) -> 
 @click.option("--server", required=True, envvar="MESHGLASS_SERVER", metavar="URL", help="The centre.")
 @click.option("--token-file", required=True, type=PATH, envvar="MESHGLASS_TOKEN_FILE", help="From `meshglass token`.")
 @click.option("--data", type=PATH, help="For the spool and plan. Default: under ~/.local/state/meshglass-agent.")
-@click.option("--max-duration", type=SECONDS, default="300s", help="Refuse longer throughput tests.")
-@click.option("--max-bandwidth", type=RATE, help="Refuse throughput tests that are not capped at or below this.")
-def agent(server: str, token_file: Path, data: Path | None, max_duration: float, max_bandwidth: float | None) -> None:
+@click.option(
+    "--policy", type=PATH, envvar="MESHGLASS_POLICY", help="This host's own limits, and the plugins that it allows."
+)
+@click.option("--test-ports", type=PORT_RANGE, default="8760-9960", show_default=True, help="UDP, for test packets.")
+def agent(server: str, token_file: Path, data: Path | None, policy: Path | None, test_ports: range) -> None:
     """Measure from this host, as the centre's mesh says."""
     import hashlib
 
-    from probes.agent.throughput import LocalLimits
     from probes.agent.worker import Agent
     from probes.client import Centre
 
@@ -57,4 +59,4 @@ def agent(server: str, token_file: Path, data: Path | None, max_duration: float,
     centre = Centre(server, read_token(token_file))
     # By the token's path, not its content, so that a new token finds the old spool.
     own_folder = hashlib.sha256(bytes(token_file.resolve())).hexdigest()[:12]
-    Agent(centre, data or state_home() / "meshglass-agent" / own_folder, LocalLimits(max_duration, max_bandwidth)).run()
+    Agent(centre, data or state_home() / "meshglass-agent" / own_folder, policy, test_ports).run()

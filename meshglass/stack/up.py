@@ -19,6 +19,7 @@ from meshglass.stack.supervisor import Service, Supervisor
 from probes.addresses import free_port, is_loopback, join_port, resolve
 from probes.client import Centre, CentreError
 from probes.errors import MeshglassError
+from probes.policy import Policy
 from probes.text import read_token
 
 PYTHON = (sys.executable, "-P", "-m")
@@ -98,6 +99,9 @@ class Stack:
         self.environment["MESHGLASS_SECRET_KEY"] = self.data.secret("key")
         self.environment["MESHGLASS_ALLOWED_HOSTS"] = address if is_loopback(address) else "*"
         self.environment |= given
+        if policy := given.get("MESHGLASS_POLICY"):
+            Policy.load(policy)  # a mistake in it would only show in the agents' logs
+            self.environment["MESHGLASS_POLICY"] = os.environ["MESHGLASS_POLICY"] = str(Path(policy).absolute())
         self.data.save_environment(self.environment)
 
     def _start_centre(self, bind: str) -> None:

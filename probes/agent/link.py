@@ -10,15 +10,20 @@ from pathlib import Path
 
 import msgspec
 
+from probes.addresses import resolve
 from probes.agent.messages import CheckIn, CheckInReply, Listening, Plan
 from probes.agent.spool import Spool
+from probes.agent.survey import survey
 from probes.client import Centre, CentreError
+from probes.errors import ProbeError
+from probes.facts import Facts
 from probes.units import format_seconds
 from probes.version import __version__
 
 log = logging.getLogger(__name__)
 
 _WORST_CLOCK_S = 5
+_SURVEY_S = 60
 
 
 def _clock_id() -> str:
@@ -33,6 +38,7 @@ class Link:
         self._centre, self._spool, self._plan_file, self._on_plan = centre, spool, plan_file, on_plan
         self._wake = threading.Event()
         self._complaint = ""
+        self._survey_due = 0.0
         self.plan = Plan()
         self.clock_offset_s = 0.0  # the centre's clock minus ours
         self.status = CheckIn(agent_version=__version__, clock_id=_clock_id())
@@ -61,6 +67,13 @@ class Link:
             log.error("cannot save the plan: %s", error)
         self._adopt(plan)
 
+    def _survey(self) -> Facts:
+        addresses = []
+        for address in self.plan.addresses:
+            with suppress(ProbeError):
+                addresses.append(resolve(*address))
+        return survey(addresses)
+
     def check_in(self) -> None:
         status, asked = msgspec.structs.replace(self.status, plan_version=self.plan.version), time.time()
         if abs(offset_s := self.clock_offset_s) > _WORST_CLOCK_S:
@@ -68,12 +81,17 @@ class Link:
             status = msgspec.structs.replace(
                 status, listening=msgspec.structs.replace(status.listening, problem=problem)
             )
+        if self.plan.addresses and time.monotonic() >= self._survey_due:
+            status = msgspec.structs.replace(status, facts=self._survey())
+            asked = time.time()
         try:
             reply = msgspec.convert(self._centre.call("POST", "agent/check-in", status), CheckInReply)
         except CentreError as error:
             if error.status == 401 and self.plan.version:
                 self._replace_plan(Plan())  # a revoked token stops the probes
             raise
+        if status.facts:
+            self._survey_due = time.monotonic() + _SURVEY_S
         if (took_s := time.time() - asked) < 1:
             self.clock_offset_s = reply.time - asked - took_s / 2
         with suppress(OSError):

@@ -5,10 +5,11 @@ from typing import Annotated
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
+from probes.facts import Facts
 from probes.mesh.model import Spec
 from probes.results import IpVersion, Result
 
-THROUGHPUT_TASK = "meshglass.agent.throughput"
+ORDER_TASK = "meshglass.agent.carry_out"
 QUEUE = "commands"
 
 Port = Annotated[int, Meta(ge=0, le=65535)]
@@ -18,7 +19,7 @@ Line = Annotated[str, Meta(max_length=500, pattern=r"^[^\x00-\x1f]*\Z")]
 class Task(Struct, frozen=True, kw_only=True):
     """This host's part in one series."""
 
-    test: str
+    test: str  # empty for a run that stays out of the history
     source: str
     dest: str
     ip_version: IpVersion
@@ -32,7 +33,9 @@ class Task(Struct, frozen=True, kw_only=True):
     same_clock: bool = False  # both ends run on one kernel
 
     def label(self, result: Result) -> Result:
-        return replace(result, test=self.test, source=self.source, dest=self.dest, ip_version=self.ip_version)
+        if self.same_clock and result.delay_ms:
+            result = replace(result, clock_trusted=True, clock_error_ms=0.0)
+        return replace(result, test=self.test or None, source=self.source, dest=self.dest, ip_version=self.ip_version)
 
 
 class Broker(Struct, frozen=True):
@@ -48,12 +51,16 @@ class Plan(Struct, frozen=True, kw_only=True):
     addresses: tuple[tuple[str, IpVersion], ...] = ()
     # Ports to listen on, best first; 0 means any.
     owamp_ports: tuple[Port, ...] = ()
+    twamp_ports: tuple[Port, ...] = ()
     iperf3_ports: tuple[Port, ...] = ()
+    targets: frozenset[str] = frozenset()  # every host of the mesh: all that an order may name
+    callers: tuple[tuple[str, IpVersion], ...] = ()  # those with an agent: all that the responder answers
     tasks: tuple[Task, ...] = ()
 
 
 class Listening(Struct, frozen=True):
     owamp_port: Port | None = None
+    twamp_port: Port | None = None
     iperf3_port: Port | None = None
     problem: Line = ""
 
@@ -64,6 +71,7 @@ class CheckIn(Struct, frozen=True, kw_only=True):
     clock_id: Line = ""
     takes_commands: bool = False
     listening: Listening = Listening()
+    facts: Facts | None = None  # about once a minute
 
 
 class CheckInReply(Struct, frozen=True):
@@ -72,7 +80,7 @@ class CheckInReply(Struct, frozen=True):
 
 
 class Order(Struct, frozen=True):
-    """A booked slot, on the centre's clock. What to run in it comes from the agent's own plan."""
+    """A booked slot, on the centre's clock."""
 
     run: int
     test: str
@@ -80,3 +88,4 @@ class Order(Struct, frozen=True):
     dest: str
     start: float
     end: float
+    task: Task | None = None  # on demand; otherwise it is the one of those names in the agent's plan

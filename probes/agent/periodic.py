@@ -1,35 +1,40 @@
-"""ping and traceroute, run from the plan, so that they go on while the centre is away."""
+"""Tests that need neither a slot nor a stream, run from the plan, so that they go on while the centre is away."""
 
 import logging
 import random
 import threading
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
+from datetime import UTC, datetime
 
 from probes.agent.messages import Plan, Task
 from probes.agent.spool import Spool
-from probes.mesh.model import RttSpec, TraceSpec
-from probes.tools.measure import run_tool
+from probes.agent.tasks import admit, measure
+from probes.errors import ProbeError
+from probes.policy import Policy
+from probes.results import failure
 
 log = logging.getLogger(__name__)
 
-_AT_ONCE = 32
+_AT_ONCE = 256  # each owping takes one for good
 _SPREAD_S_PER_TASK = 0.5
 
 
 class Periodic:
-    def __init__(self, spool: Spool) -> None:
-        self._spool = spool
-        self._tasks: dict[Task, RttSpec | TraceSpec] = {}
+    def __init__(self, spool: Spool, policy: Policy) -> None:
+        self._spool, self._policy = spool, policy
+        self._tasks: frozenset[Task] = frozenset()
 
     def follow(self, plan: Plan) -> None:
-        self._tasks = {task: task.spec for task in plan.tasks if isinstance(task.spec, RttSpec | TraceSpec)}
+        self._tasks = frozenset(
+            task for task in plan.tasks if task.spec.kind != "throughput" and task.spec.tool != "owamp"
+        )
 
     def run(self, stopping: threading.Event) -> None:
         pool = ThreadPoolExecutor(_AT_ONCE)
         due: dict[Task, float] = {}
         running: dict[Task, Future[None]] = {}
-        tasks: dict[Task, RttSpec | TraceSpec] = {}
+        tasks: frozenset[Task] = frozenset()
         while not stopping.wait(0.25):
             now = time.monotonic()
             if tasks is not self._tasks:
@@ -44,11 +49,15 @@ class Periodic:
         pool.shutdown(wait=False, cancel_futures=True)
 
     def _measure(self, task: Task, stopping: threading.Event) -> None:
-        if (spec := self._tasks.get(task)) is None or stopping.is_set():
+        if task not in self._tasks or stopping.is_set():
             return
         try:
-            result = run_tool(spec, task.peer, ip_version=task.ip_version, local=task.local)
-            if not stopping.is_set():  # a tool that we killed has not failed
-                self._spool.add([task.label(result)])
+            admit(task, self._policy)
+            result = measure(task, self._policy)
+        except ProbeError as error:
+            result = task.label(failure(task.spec.kind, error, time=datetime.now(UTC)))
         except Exception:
             log.exception("test %s to %s broke", task.test, task.dest)
+            return
+        if not stopping.is_set():  # a tool that we killed has not failed
+            self._spool.add([result])

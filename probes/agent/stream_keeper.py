@@ -4,9 +4,8 @@ import logging
 import subprocess
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from pathlib import Path
 
 import msgspec
 
@@ -16,8 +15,8 @@ log = logging.getLogger(__name__)
 
 
 class StreamKeeper:
-    def __init__(self, spool_file: Path, on_listening: Callable[[Listening], None]) -> None:
-        self._argv = [sys.executable, "-P", "-m", "probes.agent.stream_process", str(spool_file)]
+    def __init__(self, settings: Sequence[object], on_listening: Callable[[Listening], None]) -> None:
+        self._argv = [sys.executable, "-P", "-m", "probes.agent.stream_process", *map(str, settings)]
         self._on_listening = on_listening
         self._lock = threading.RLock()
         self._plan = Plan()

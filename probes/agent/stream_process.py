@@ -13,40 +13,25 @@ from pathlib import Path
 
 import msgspec
 
-from probes.addresses import canonical, free_port
 from probes.agent.messages import Listening, Plan, Task
+from probes.agent.responder import Responder
 from probes.agent.spool import Spool
-from probes.agent.streams import resolved, run_stream
-from probes.errors import ProbeError
+from probes.agent.streams import run_stream
 from probes.mesh.model import LatencySpec
-from probes.owamp.sender import Pacer, allow_many_sockets
-from probes.owamp.server import Server, ServerLimits
-from probes.results import IpVersion, Result
+from probes.owamp.sender import Pacer, allow_many_sockets, use_test_ports
+from probes.policy import Policy
+from probes.results import Result
 
 log = logging.getLogger(__name__)
 
 _REFRESH_S = 30
 
 
-async def _resolve_all(addresses: set[tuple[str, IpVersion]]) -> set[str]:
-    found = set()
-    for address in addresses:
-        with suppress(ProbeError):  # a name need not have both families
-            found.add(canonical(await resolved(*address)))
-    return found
-
-
 class Streams:
-    def __init__(self, spool: Spool) -> None:
-        self._spool = spool
+    def __init__(self, spool: Spool, policy: Policy) -> None:
+        self._spool, self._policy = spool, policy
         self._pacer = Pacer()
-        self._peers: set[str] = set()
-        # Only this host's peers get in, and what they ask for is in the plan.
-        limits = ServerLimits(packets=50_000_000, bits_per_s=1e9)
-        self._server = Server(self._pacer, lambda peer: peer in self._peers, limits)
-        self._listeners: list[asyncio.Server] = []
-        self._addresses: list[str] = []
-        self._listening = Listening()
+        self._responder = Responder(self._pacer, policy)
         self._running: dict[Task, asyncio.Task[None]] = {}
         self._results: list[Result] = []
 
@@ -58,39 +43,9 @@ class Streams:
             if running.done() or task not in latency:
                 self._running.pop(task).cancel()
         for task, spec in latency.items():
-            if task.leads and task.peer_port and task not in self._running:
-                self._running[task] = asyncio.create_task(run_stream(task, spec, self._pacer, self._emit))
-        self._peers = await _resolve_all({(task.peer, task.ip_version) for task in latency})
-        await self._listen(plan)
-        return self._listening
-
-    async def _listen(self, plan: Plan) -> None:
-        addresses = sorted(await _resolve_all(set(plan.addresses)))
-        owamp_port, iperf3_port = self._listening.owamp_port, self._listening.iperf3_port
-        still_good = {0, owamp_port} & set(plan.owamp_ports) and {0, iperf3_port} & set(plan.iperf3_ports)
-        if self._listeners and addresses == self._addresses and still_good and not self._listening.problem:
-            return
-        while self._listeners:
-            self._listeners.pop().close()
-        self._addresses, self._listening = addresses, Listening()
-        usable, problem = [], "" if addresses or not plan.addresses else "its own name does not resolve"
-        for address in addresses:
-            try:
-                free_port([address])
-                usable.append(address)
-            except OSError:
-                problem = f"{address} is not an address of the machine that it runs on"
-        try:
-            if usable:
-                owamp_port = free_port(usable, plan.owamp_ports)
-                iperf3_port = free_port(usable, plan.iperf3_ports)
-                self._listeners = [await self._server.listen(address, owamp_port) for address in usable]
-                self._listening = Listening(owamp_port, iperf3_port)
-        except OSError as error:
-            problem = f"it cannot listen on its owamp_port or iperf3_port: {error.strerror}"
-        if problem:
-            log.error("this agent has a problem: %s", problem)
-            self._listening = msgspec.structs.replace(self._listening, problem=problem)
+            if spec.tool == "owamp" and task not in self._running:
+                self._running[task] = asyncio.create_task(run_stream(task, spec, self._pacer, self._policy, self._emit))
+        return await self._responder.follow(plan)
 
     def _emit(self, result: Result) -> None:
         self._results.append(result)
@@ -105,10 +60,10 @@ class Streams:
             await self.save()
 
 
-async def _main(spool: Spool) -> None:
+async def _main(spool: Spool, policy: Policy) -> None:
     plans = asyncio.StreamReader(limit=2**28)
     await asyncio.get_running_loop().connect_read_pipe(lambda: asyncio.StreamReaderProtocol(plans), sys.stdin)
-    streams, plan, reported = Streams(spool), Plan(), None
+    streams, plan, reported = Streams(spool, policy), Plan(), None
     saving = asyncio.create_task(streams.keep_saving())
     while True:
         # With no new plan, follow the old one again: names and interfaces may have changed.
@@ -127,4 +82,6 @@ if __name__ == "__main__":
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the agent too, which closes our input
     allow_many_sockets()
-    asyncio.run(_main(Spool(Path(sys.argv[1]))))
+    spool_file, first_port, end_port, policy_file = sys.argv[1:]
+    use_test_ports(range(int(first_port), int(end_port)))
+    asyncio.run(_main(Spool(Path(spool_file)), Policy.load(policy_file) if policy_file else Policy()))

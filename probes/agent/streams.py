@@ -11,11 +11,13 @@ from msgspec.structs import replace
 
 from probes.addresses import ip_version_of, resolve
 from probes.agent.messages import Task
+from probes.agent.tasks import admit
 from probes.errors import ProbeError
 from probes.mesh.model import LatencySpec
-from probes.owamp import client, clock
+from probes.owamp import client, clock, wire
 from probes.owamp.control import OUTAGE_TIMEOUT_S
 from probes.owamp.sender import Pacer
+from probes.policy import Policy
 from probes.results import IpVersion, Result, failure
 
 _SHORTEST_SESSION_S = 2
@@ -43,15 +45,20 @@ def _moment(unix_s: float) -> datetime:
     return datetime.fromtimestamp(round(unix_s, 3), UTC)
 
 
-async def run_stream(task: Task, spec: LatencySpec, pacer: Pacer, emit: Callable[[Result], None]) -> None:
+async def run_stream(
+    task: Task, spec: LatencySpec, pacer: Pacer, policy: Policy, emit: Callable[[Result], None]
+) -> None:
     async def run_interval(start: float, end: float, earlier: list[asyncio.Task[None]]) -> None:
-        results = await _measure_interval(task, spec, pacer, start, end)
+        try:
+            admit(task, policy, await resolved(task.peer, task.ip_version))
+            results = await _measure_interval(task, spec, pacer, start, end)
+        except ProbeError as error:
+            await asyncio.sleep(min(task.every_s + _SETUP_S, end - time.time()))
+            results = [failure("latency", error, time=_moment(end))]
         if earlier and results[-1].outcome == "measured":
             # After a cut, the session that saw it may still be waiting on TCP. Out of order, it would go unjudged.
             await asyncio.wait(earlier, timeout=max(task.every_s, _ORDERING_WAIT_S))
         for result in results:
-            if task.same_clock and result.delay_ms:
-                result = replace(result, clock_trusted=True, clock_error_ms=0.0)
             emit(task.label(result))
 
     async with asyncio.TaskGroup() as sessions:
@@ -76,7 +83,8 @@ async def _measure_interval(task: Task, spec: LatencySpec, pacer: Pacer, start: 
             session = client.Session(
                 peer=await resolved(task.peer, task.ip_version),
                 local=await resolved(task.local, task.ip_version),
-                port=task.peer_port or 0,
+                port=task.peer_port or wire.DEFAULT_PORT,
+                dscp=spec.dscp,
                 outgoing=task.outgoing,
                 start=_ticks(start),
                 end=_ticks(end),

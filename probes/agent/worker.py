@@ -14,20 +14,24 @@ import msgspec
 from celery import Celery, bootsteps, signals
 
 from probes.agent.link import Link
-from probes.agent.messages import QUEUE, THROUGHPUT_TASK, Broker, Order, Plan
+from probes.agent.messages import ORDER_TASK, QUEUE, Broker, Order, Plan
+from probes.agent.orders import Orders
 from probes.agent.periodic import Periodic
 from probes.agent.spool import Spool
 from probes.agent.stream_keeper import StreamKeeper
-from probes.agent.throughput import LocalLimits, Throughput
 from probes.client import Centre, CentreError
 from probes.errors import MeshglassError
+from probes.owamp.sender import use_test_ports
+from probes.policy import Policy
 from probes.tools import runner
 
 log = logging.getLogger(__name__)
 
 
 class Agent:
-    def __init__(self, centre: Centre, data: Path, limits: LocalLimits) -> None:
+    def __init__(self, centre: Centre, data: Path, policy_file: Path | None, test_ports: range) -> None:
+        policy = Policy.load(policy_file) if policy_file else Policy()
+        use_test_ports(test_ports)
         try:
             data.mkdir(0o700, parents=True, exist_ok=True)
             self._lock_file = (data / "lock").open("w")
@@ -39,9 +43,10 @@ class Agent:
         spool = Spool(data / "spool.sqlite3")
         self._stopping = threading.Event()
         self._link = Link(centre, spool, data / "plan.json", self._follow)
-        self._streams = StreamKeeper(data / "spool.sqlite3", lambda ports: self._link.report(listening=ports))
-        self._periodic = Periodic(spool)
-        self._throughput = Throughput(self._link, spool, limits, self._stopping)
+        settings = [data / "spool.sqlite3", test_ports.start, test_ports.stop, policy_file or ""]
+        self._streams = StreamKeeper(settings, lambda ports: self._link.report(listening=ports))
+        self._periodic = Periodic(spool, policy)
+        self._orders = Orders(self._link, spool, policy, self._stopping)
         self._broker: Broker | None = None
         self._restart = False
 
@@ -83,16 +88,16 @@ class Agent:
     def _work(self, broker: Broker) -> None:
         app = make_app(broker)
 
-        @app.task(name=THROUGHPUT_TASK)
-        def throughput(order: dict[str, Any]) -> None:
-            self._throughput.carry_out(msgspec.convert(order, Order))
+        @app.task(name=ORDER_TASK)
+        def carry_out(order: dict[str, Any]) -> None:
+            self._orders.carry_out(msgspec.convert(order, Order))
 
         signals.setup_logging.connect(lambda **_: None, weak=False)  # keep ours
         app.steps["consumer"].add(_connection_step(lambda up: self._link.report(takes_commands=up)))
         signals.worker_shutting_down.connect(self._stop)
         # The host's Redis user may touch only its own keys, which rules out Celery's broadcast features.
         options = {"without_mingle": True, "without_gossip": True, "without_heartbeat": True}
-        app.Worker(hostname="agent@meshglass", pool="threads", concurrency=4, quiet=True, **options).start()
+        app.Worker(hostname="agent@meshglass", pool="threads", concurrency=32, quiet=True, **options).start()
 
 
 def _connection_step(report: Callable[[bool], None]) -> type:

@@ -88,8 +88,8 @@ def overbooking(mesh: Mesh) -> tuple[str, str] | None:
             enough = f"{needed_s}s" if needed_s < 600 else f"{math.ceil(needed_s / 60)}m"
             return test.name, (
                 f"{format_seconds(test.every_s)} cannot be met. A host runs one test at a time, so "
-                f"{len(timetable):,} pairs need {slots} slots x {spec.slot_s} s ({spec.duration_s} s of data, "
-                f"{spec.slot_s - spec.duration_s} s of set-up) = {needed_s} s. "
+                f"{len(timetable):,} pairs need {slots} slots x {spec.slot_s} s ({spec.sending_s} s of data, "
+                f"{spec.slot_s - spec.sending_s} s of set-up) = {needed_s} s. "
                 f"Use `every: {enough}` or more, a shorter duration or fewer hosts."
             )
     for machine, runs in runs_by_machine(mesh).items():

@@ -6,16 +6,25 @@ from msgspec.structs import replace
 
 from probes.mesh.document import Value
 from probes.mesh.hostreader import named_entries, read_label, read_members
-from probes.mesh.metrics import AUTOMATIC_METRICS, METRICS, Metric, default_limits, metrics_of
+from probes.mesh.metrics import LABELLED, METRICS, Metric, automatic_metrics, default_limits, metrics_of
 from probes.mesh.model import IPV6_SUFFIX, Grid, Host, Limits, Override, Test
-from probes.mesh.testreader import WrittenTest, read_seconds
+from probes.mesh.specreader import read_seconds
+from probes.mesh.testreader import WrittenTest
 
 MAX_GRIDS = 1000
 MAX_GRIDS_PER_TEST = 16
 MAX_OVERRIDES = 1000
 
 _LOSS_KEYS = ["min_lost", "clear_after"]
-_KEYS = ["test", "metric", "title", "warning", "critical", "window", "confirm", "stale_after", "overrides"]
+_KEYS = ["test", "metric", "label", "title", "warning", "critical", "window", "confirm", "stale_after", "overrides"]
+_TITLE_PREFIXES = {
+    "ping": "Ping",
+    "twamp": "TWAMP",
+    "twamp-light": "TWAMP",
+    "dns": "DNS",
+    "http": "HTTP",
+    "plugin": "Plugin",
+}
 _YEAR_S = 365 * 86400
 
 
@@ -40,7 +49,7 @@ def read_grids(section: Value | None, written: dict[str, WrittenTest], hosts: di
 
     shown = {grid.test for grid in grids.values()}
     for test in (test for entry in written.values() for test in entry.tests if test.name not in shown):
-        for metric in AUTOMATIC_METRICS[test.kind]:
+        for metric in automatic_metrics(test):
             name = f"{test.name}-{metric}"
             if name in entries:
                 entries[name].fail(f"test '{test.name}' needs this name for its own grid. Choose another.")
@@ -49,8 +58,8 @@ def read_grids(section: Value | None, written: dict[str, WrittenTest], hosts: di
 
 
 def _default_grid(name: str, test: Test, metric: str) -> Grid:
-    title = METRICS[metric].title
-    title = f"Ping {title}" if test.kind == "rtt" and metric != "rtt" else title[0].upper() + title[1:]
+    title, prefix = METRICS[metric].title, _TITLE_PREFIXES.get(test.spec.tool)
+    title = f"{prefix} {title}" if prefix and metric != "rtt" else title[0].upper() + title[1:]
     pooled = metric == "loss" and test.kind != "throughput"
     return Grid(
         name=name,
@@ -75,8 +84,18 @@ def _read_grid(name: str, test: Test, settings: dict[str, Value], hosts: dict[st
 
     fields: dict[str, Any] = {}
     if "warning" in settings or "critical" in settings:
+        if metric_name == "status":
+            settings.get("warning", settings.get("critical", settings["test"])).fail(
+                "a status has no limits. Remove them."
+            )
         # Limits that someone chose are taken to the letter.
         fields = {"limits": _read_limits(settings, metric, Limits()), "min_lost": 1}
+    if metric_name in LABELLED:
+        if "label" not in settings or not fields:
+            settings["metric"].fail("this needs a `label` from the plugin's performance data, and limits. Add them.")
+        fields["label"] = fields["title"] = read_label(settings["label"])
+    elif "label" in settings:
+        settings["label"].fail(f"this applies only to the metrics {' and '.join(LABELLED)}. Remove it.")
     if "title" in settings:
         fields["title"] = read_label(settings["title"])
     if "window" in settings:

@@ -8,7 +8,8 @@ from probes.mesh.document import Value
 from probes.mesh.model import Host
 
 MAX_HOSTS = 1000
-_KEYS = ["address", "address6", "label", "site", "local", "agent", "machine", "owamp_port", "iperf3_port"]
+_PORTS = ("owamp_port", "twamp_port", "iperf3_port")
+_KEYS = ["address", "address6", "label", "site", "local", "agent", "machine", *_PORTS]
 
 
 def named_entries(section: Value, limit: int) -> dict[str, Value]:
@@ -50,7 +51,7 @@ def _read_host(name: str, value: Value) -> Host:
     fields: dict[str, Any] = {"label": name} | _read_addresses(value, settings)
     fields |= {key: read_label(settings[key]) for key in ("label", "site", "machine") if key in settings}
     fields |= {key: settings[key].flag() for key in ("local", "agent") if key in settings}
-    fields |= {key: settings[key].count(1, 65535) for key in ("owamp_port", "iperf3_port") if key in settings}
+    fields |= {key: settings[key].count(1, 65535) for key in _PORTS if key in settings}
     host = Host(name=name, **fields)
     if host.local and not host.agent:
         settings["local"].fail("`local: true` starts an agent, but `agent` is false. Remove one of them.")

@@ -22,6 +22,7 @@ class Host(Struct, frozen=True, kw_only=True):
     agent: bool = True
     machine: str | None = None
     owamp_port: int | None = None
+    twamp_port: int | None = None
     iperf3_port: int | None = None
 
     def address(self, ip_version: IpVersion) -> str:
@@ -33,6 +34,12 @@ class Host(Struct, frozen=True, kw_only=True):
     @property
     def addresses(self) -> list[str]:
         return list(dict.fromkeys(address for address in (self.ipv4, self.ipv6) if address))
+
+    @property
+    def addresses_by_version(self) -> tuple[tuple[str, IpVersion], ...]:
+        return tuple(
+            (getattr(self, field), version) for version, field in _ADDRESS_FIELDS.items() if getattr(self, field)
+        )
 
     @property
     def runs_beside_centre(self) -> bool:
@@ -49,6 +56,7 @@ Word = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,252}\Z")]
 # An agent checks these bounds on every plan that it is sent.
 class LatencySpec(Struct, frozen=True, tag="latency", tag_field="kind"):
     kind: ClassVar[Kind] = "latency"
+    needs_peer: ClassVar[bool] = True  # an agent at the other end must take part
     packets_per_s: Annotated[int, Meta(ge=1, le=100)] = 10
     padding_bytes: Padding = 0
     dscp: Dscp = 0
@@ -63,9 +71,14 @@ class RttSpec(Struct, frozen=True, tag="rtt", tag_field="kind"):
     dscp: Dscp = 0
     tool: Literal["ping", "twamp", "twamp-light"] = "ping"
 
+    @property
+    def needs_peer(self) -> bool:
+        return self.tool != "ping"
+
 
 class ThroughputSpec(Struct, frozen=True, tag="throughput", tag_field="kind"):
     kind: ClassVar[Kind] = "throughput"
+    needs_peer: ClassVar[bool] = True
     duration_s: Annotated[int, Meta(ge=1, le=300)] = 10
     bandwidth_bps: Rate | None = None
     protocol: Protocol = "tcp"
@@ -80,6 +93,10 @@ class ThroughputSpec(Struct, frozen=True, tag="throughput", tag_field="kind"):
     tool: Literal["iperf3", "iperf2", "nuttcp"] = "iperf3"
 
     @property
+    def cap_bps(self) -> float | None:
+        return min((cap for cap in (self.bandwidth_bps, self.pacing_bps) if cap), default=None)
+
+    @property
     def sending_s(self) -> int:
         return self.omit_s + self.duration_s
 
@@ -91,6 +108,7 @@ class ThroughputSpec(Struct, frozen=True, tag="throughput", tag_field="kind"):
 
 class TraceSpec(Struct, frozen=True, tag="trace", tag_field="kind"):
     kind: ClassVar[Kind] = "trace"
+    needs_peer: ClassVar[bool] = False
     max_hops: Annotated[int, Meta(ge=1, le=64)] = 30
     wait_s: Annotated[float, Meta(ge=0.05, le=5)] = 1
     tool: Literal["traceroute", "tracepath"] = "traceroute"
@@ -100,6 +118,7 @@ class DnsSpec(Struct, frozen=True, tag="dns", tag_field="kind"):
     """The destination is the name server."""
 
     kind: ClassVar[Kind] = "dns"
+    needs_peer: ClassVar[bool] = False
     tool: ClassVar[str] = "dns"
     query: Word
     record: Literal["A", "AAAA", "NS", "SOA", "MX", "TXT", "CNAME", "PTR", "SRV"] = "A"
@@ -110,6 +129,7 @@ class HttpSpec(Struct, frozen=True, tag="http", tag_field="kind"):
     """The destination is the web server. Redirects are not followed, so no other host is ever asked."""
 
     kind: ClassVar[Kind] = "http"
+    needs_peer: ClassVar[bool] = False
     tool: ClassVar[str] = "http"
     scheme: Literal["http", "https"] = "http"
     path: Annotated[str, Meta(pattern=r"^/[!-~]{0,2000}\Z")] = "/"
@@ -120,6 +140,7 @@ class PluginSpec(Struct, frozen=True, tag="plugin", tag_field="kind"):
     """Only a name: the command behind it is in the policy of the host that runs it."""
 
     kind: ClassVar[Kind] = "plugin"
+    needs_peer: ClassVar[bool] = False
     tool: ClassVar[str] = "plugin"
     plugin: Word
 
@@ -170,6 +191,7 @@ class Grid(Struct, frozen=True, kw_only=True):
     title: str
     test: str
     metric: str
+    label: str | None = None  # which item of a plugin's performance data
     limits: Limits
     stale_after_s: float
     window_s: float = 0  # 0: the newest result alone

@@ -7,18 +7,19 @@ from msgspec import Struct
 
 from probes.mesh.calendar import busy_share, runs_by_machine
 from probes.mesh.model import Grid, Host, LatencySpec, Mesh, Test
-from probes.results import Kind
+from probes.results import SERVICE_KINDS, Kind
 from probes.text import plural
 
 # With indexes. Throughput is for a 10 s run, and a trace for 12 hops.
-_BYTES_PER_RESULT: dict[Kind, int] = {"latency": 180, "rtt": 170, "throughput": 1300, "trace": 600}
+_BYTES_PER_RESULT: dict[Kind, int] = {"latency": 180, "rtt": 170, "throughput": 1800, "trace": 600}
+_BYTES_PER_RESULT |= dict.fromkeys(SERVICE_KINDS, 300)
 
 
 @dataclass
 class HostLoad:
     streams: int = 0  # sent plus received
     packets_per_s: int = 0
-    runs_per_day: float = 0  # ping and traceroute
+    runs_per_day: float = 0  # all but streams and throughput
     throughput_share: float = 0
 
 

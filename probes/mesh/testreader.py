@@ -8,21 +8,17 @@ from msgspec.structs import replace
 from probes import units
 from probes.mesh.document import Value
 from probes.mesh.hostreader import named_entries, read_members
-from probes.mesh.model import IPV6_SUFFIX, Host, LatencySpec, Mesh, RttSpec, Spec, Test, ThroughputSpec, TraceSpec
+from probes.mesh.model import IPV6_SUFFIX, Host, LatencySpec, Mesh, RttSpec, Test, TraceSpec
+from probes.mesh.specreader import KEYS, KIND_OF_TOOL, read_seconds, read_spec
 
 MAX_TESTS = 500
 MAX_PAIRS = 1_000_000
 MAX_PACKETS_PER_RESULT = 60_000
 
 _COMMON_KEYS = ["kind", "mesh", "from", "to", "direction", "exclude", "every", "ip_version"]
-_KEYS = {
-    "latency": ["packets_per_second", "padding"],
-    "rtt": ["count", "interval"],
-    "throughput": ["duration", "bandwidth", "protocol", "streams"],
-    "trace": ["max_hops"],
-}
-_DEFAULT_EVERY_S = {"latency": 60, "rtt": 300, "throughput": 4 * 3600, "trace": 600}
-_KIND_OF_TOOL = {"owamp": "latency", "ping": "rtt", "iperf3": "throughput", "traceroute": "trace"}
+_SPEC_KEYS = list(dict.fromkeys(key for keys in KEYS.values() for key in keys))
+_DEFAULT_EVERY_S = {"latency": 60, "throughput": 4 * 3600, "trace": 600}
+_USUAL_EVERY_S = 300
 
 
 @dataclass(frozen=True)
@@ -50,29 +46,18 @@ def read_tests(section: Value, hosts: dict[str, Host]) -> dict[str, WrittenTest]
     return written
 
 
-def read_seconds(value: Value, low: float, high: float) -> float:
-    seconds = value.parsed(units.parse_seconds)
-    if not low <= seconds <= high:
-        allowed = f"{units.format_seconds(low)} to {units.format_seconds(high)}"
-        value.fail(f"{value.text()} is out of range. Use {allowed}.")
-    return seconds
-
-
 def _read_test(name: str, value: Value, hosts: dict[str, Host]) -> WrittenTest:
-    settings = value.settings([*_COMMON_KEYS, *(key for keys in _KEYS.values() for key in keys)])
+    settings = value.settings(_COMMON_KEYS + _SPEC_KEYS)
     if "kind" not in settings:
-        value.fail(f"the key 'kind' is missing. Choose from: {', '.join(_KEYS)}.")
-    if (tool := settings["kind"].text().lower()) in _KIND_OF_TOOL:
-        settings["kind"].fail(f"'{tool}' is a tool, not a kind. Did you mean '{_KIND_OF_TOOL[tool]}'?")
-    kind = settings["kind"].choice("kind", _KEYS)
-    for key, setting in settings.items():
-        if key not in _COMMON_KEYS and key not in _KEYS[kind]:
-            setting.fail(f"a {kind} test has no '{key}'. Remove it; this kind takes {', '.join(_KEYS[kind])}.")
+        value.fail(f"the key 'kind' is missing. Choose from: {', '.join(KEYS)}.")
+    if (tool := settings["kind"].text().lower()) in KIND_OF_TOOL:
+        settings["kind"].fail(f"'{tool}' is a tool, not a kind. Did you mean '{KIND_OF_TOOL[tool]}'?")
+    kind = settings["kind"].choice("kind", KEYS)
 
     every = settings.get("every", value)
     longest_s = 3600 if kind == "latency" else 30 * 86400
-    every_s = read_seconds(every, 5, longest_s) if "every" in settings else _DEFAULT_EVERY_S[kind]
-    spec = _read_spec(kind, value, settings)
+    every_s = read_seconds(every, 5, longest_s) if "every" in settings else _DEFAULT_EVERY_S.get(kind, _USUAL_EVERY_S)
+    spec = read_spec(kind, value, {key: one for key, one in settings.items() if key in _SPEC_KEYS})
     if isinstance(spec, TraceSpec):
         # Even a trace that nothing answers must end before its cell goes stale.
         spec = replace(spec, wait_s=round(min(spec.wait_s, every_s / spec.max_hops / 1.5), 2))
@@ -81,6 +66,8 @@ def _read_test(name: str, value: Value, hosts: dict[str, Host]) -> WrittenTest:
             f"{spec.packets_per_s} packets a second for {units.format_seconds(every_s)} is more than "
             f"{MAX_PACKETS_PER_RESULT:,} packets to a result. Lower one of them."
         )
+    if spec.tool == "owping" and every_s < 10:
+        every.fail("owping takes some seconds to start and to finish. Use `every: 10s` or more.")
     if isinstance(spec, RttSpec) and spec.count * spec.interval_s > every_s:
         needed = units.format_seconds(spec.count * spec.interval_s)
         every.fail(f"{spec.count} pings x {spec.interval_s:g} s take {needed}. Raise `every` or lower `count`.")
@@ -113,35 +100,3 @@ def _read_pairs(test: Value, settings: dict[str, Value], hosts: dict[str, Host])
             item.fail("expected a list of pairs. Write it like [[ams, lon], [lon, ams]].")
         exclude.append((ends[0].choice("host", hosts), ends[1].choice("host", hosts)))
     return {"sources": sources, "dests": dests, "direction": direction, "exclude": tuple(exclude)}
-
-
-def _read_spec(kind: str, test: Value, settings: dict[str, Value]) -> Spec:
-    def counts(**keys: tuple[str, int, int]) -> dict[str, Any]:
-        return {field: settings[key].count(*span) for field, (key, *span) in keys.items() if key in settings}
-
-    if kind == "latency":
-        return LatencySpec(**counts(packets_per_s=("packets_per_second", 1, 100), padding_bytes=("padding", 0, 8900)))
-    if kind == "trace":
-        return TraceSpec(**counts(max_hops=("max_hops", 1, 64)))
-    if kind == "rtt":
-        fields = counts(count=("count", 1, 1000))
-        if "interval" in settings:
-            fields["interval_s"] = read_seconds(settings["interval"], 0.01, 10)
-        return RttSpec(**fields)
-
-    fields = counts(streams=("streams", 1, 32))
-    if "duration" in settings:
-        seconds = read_seconds(settings["duration"], 1, 300)
-        if seconds % 1:
-            settings["duration"].fail(f"iperf3 takes whole seconds. Write {round(seconds)}s.")
-        fields["duration_s"] = int(seconds)
-    if "bandwidth" in settings:
-        fields["bandwidth_bps"] = settings["bandwidth"].parsed(units.parse_bps)
-        if not 1e3 <= fields["bandwidth_bps"] <= 1e13:
-            settings["bandwidth"].fail("this is out of range. Use 1kbps to 10Tbps, or remove it for no cap.")
-    if "protocol" in settings:
-        fields["protocol"] = settings["protocol"].choice("protocol", ["tcp", "udp"])
-    spec = ThroughputSpec(**fields)
-    if spec.protocol == "udp" and spec.bandwidth_bps is None:
-        test.fail("a UDP test does not slow down by itself. Give it a rate, like `bandwidth: 100Mbps`.")
-    return spec

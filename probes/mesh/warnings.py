@@ -28,7 +28,7 @@ def _about_test(mesh: Mesh, test: Test) -> Iterator[str]:
         lack = f"no IPv{test.ip_version} address at one end" if test.ip_version else "no address family in common"
         yield f"test {test.name} skips {plural(len(skipped), 'pair')} with {lack}: {_some(skipped)}"
     if idle := [" -> ".join(pair) for pair in paths if mesh.runner(test.kind, *pair) is None]:
-        where = "at the source" if test.kind in ("rtt", "trace") else "at either end"
+        where = "at either end" if test.kind in ("latency", "throughput") else "at the source"
         yield f"test {test.name} cannot run {plural(len(idle), 'pair')} with no agent {where}: {_some(idle)}"
 
 
@@ -55,7 +55,7 @@ def _about_grids(mesh: Mesh) -> Iterator[str]:
         test = mesh.tests[grid.test]
         if grid.stale_after_s <= test.every_s:
             yield f"grid {grid.name} will go stale between results: its stale_after is no longer than `every`"
-        cap_bps = test.spec.bandwidth_bps if isinstance(test.spec, ThroughputSpec) else None
+        cap_bps = test.spec.cap_bps if isinstance(test.spec, ThroughputSpec) else None
         needed_mbps = grid.limits.warning or grid.limits.critical or 0
         if grid.metric == "throughput" and cap_bps and needed_mbps * 1e6 >= cap_bps:
             yield f"grid {grid.name} can hardly be OK: test {test.name} is capped at {format_bps(cap_bps)}"

@@ -24,8 +24,10 @@ class Migration(migrations.Migration):
                 ("clock_id", models.TextField(default="")),
                 ("takes_commands", models.BooleanField(default=False)),
                 ("owamp_port", models.IntegerField(null=True)),
+                ("twamp_port", models.IntegerField(null=True)),
                 ("iperf3_port", models.IntegerField(null=True)),
                 ("problem", models.TextField(default="")),
+                ("facts", models.JSONField(null=True)),
                 ("contact_changed", models.DateTimeField(null=True)),
             ],
         ),
@@ -36,6 +38,17 @@ class Migration(migrations.Migration):
                 ("applied", models.DateTimeField()),
                 ("text", models.TextField()),
                 ("mesh_json", models.TextField()),
+            ],
+        ),
+        migrations.CreateModel(
+            name="HostEvent",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("time", models.DateTimeField()),
+                ("fact", models.TextField()),
+                ("old", models.JSONField(null=True)),
+                ("new", models.JSONField(null=True)),
+                ("host", models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, to="probes.host")),
             ],
         ),
         migrations.CreateModel(
@@ -63,6 +76,9 @@ class Migration(migrations.Migration):
             name="Run",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("source", models.TextField()),
+                ("dest", models.TextField()),
+                ("ip_version", models.SmallIntegerField()),
                 ("start", models.DateTimeField()),
                 ("end", models.DateTimeField(db_index=True)),
                 (
@@ -77,7 +93,13 @@ class Migration(migrations.Migration):
                         default="booked",
                     ),
                 ),
-                ("series", models.ForeignKey(on_delete=django.db.models.deletion.PROTECT, to="probes.series")),
+                ("asked_by", models.TextField(null=True)),
+                ("spec", models.JSONField(null=True)),
+                ("result", models.JSONField(null=True)),
+                (
+                    "series",
+                    models.ForeignKey(null=True, on_delete=django.db.models.deletion.PROTECT, to="probes.series"),
+                ),
             ],
         ),
         migrations.CreateModel(
@@ -93,8 +115,11 @@ class Migration(migrations.Migration):
                     django.contrib.postgres.constraints.ExclusionConstraint(
                         expressions=[("machine", "="), ("during", "&&")], name="one_run_at_a_time"
                     )
-                ]
+                ],
             },
         ),
-        migrations.AddIndex(model_name="run", index=models.Index(fields=["status", "start"], name="run_status")),
+        migrations.AddIndex(
+            model_name="run",
+            index=models.Index(fields=["status", "start"], name="run_status"),
+        ),
     ]

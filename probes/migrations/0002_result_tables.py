@@ -10,7 +10,7 @@ CREATE TABLE latency (
   ts timestamptz NOT NULL, series_id int NOT NULL,
   sent int, lost int, duplicates int, reordered int, host_dropped int,
   d_min real, d_p25 real, d_median real, d_mean real, d_p75 real, d_p95 real, d_max real,
-  jitter real, clock_error real, hops smallint, clock_trusted bool, histogram bytea,
+  jitter real, ipdv real, conditional_loss real, clock_error real, hops smallint, clock_trusted bool, histogram bytea,
   error text, error_code text, warning text,
   PRIMARY KEY (series_id, ts));
 CREATE INDEX ON latency USING brin (ts) WITH (pages_per_range = 32, autosummarize = on);
@@ -30,6 +30,9 @@ CREATE TABLE throughput (
   PRIMARY KEY (series_id, ts));
 CREATE TABLE trace (
   ts timestamptz NOT NULL, series_id int NOT NULL, body jsonb NOT NULL, PRIMARY KEY (series_id, ts));
+CREATE TABLE service (LIKE trace INCLUDING INDEXES);
+CREATE TABLE raw_output (
+  ts timestamptz NOT NULL, series_id int NOT NULL, command jsonb, output text, PRIMARY KEY (series_id, ts));
 """
 
 CHUNKS = {
@@ -38,6 +41,8 @@ CHUNKS = {
     "latency_daily": "90 days",
     "throughput": "30 days",
     "trace": "7 days",
+    "service": "7 days",
+    "raw_output": "1 day",
 }
 
 
@@ -58,6 +63,9 @@ def make_hypertables(apps: Any, editor: Any) -> None:
 class Migration(migrations.Migration):
     dependencies = [("probes", "0001_initial")]
     operations = [
-        migrations.RunSQL(TABLES, "DROP TABLE latency, latency_hourly, latency_daily, rollup_due, throughput, trace"),
+        migrations.RunSQL(
+            TABLES,
+            "DROP TABLE latency, latency_hourly, latency_daily, rollup_due, throughput, trace, service, raw_output",
+        ),
         migrations.RunPython(make_hypertables, migrations.RunPython.noop),
     ]

@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from probes.catalog import SeriesInfo
 from probes.storage import rollups
+from probes.storage.tables import TABLE_OF
 
 MAX_POINTS = 5000
 _WANTED_POINTS = 750
@@ -23,6 +24,9 @@ _LATENCY_POINT = """results, failed, sent, lost, 100.0::float8 * lost / nullif(s
     d_p75 AS p75_ms, d_max AS max_ms"""
 _THROUGHPUT_POINT = """count(*) AS results, count(*) - count(bps) AS failed, avg(bps) AS throughput_bps,
     min(bps) AS min_bps, max(bps) AS max_bps, avg(retransmits)::float8 AS retransmits"""
+_SERVICE_POINT = """count(*) AS results, count(body -> 'error') AS failed,
+    count(*) FILTER (WHERE body ->> 'status' <> 'ok') AS bad, avg((body -> 'time_ms')::float8) AS time_ms,
+    min((body -> 'time_ms')::float8) AS min_ms, max((body -> 'time_ms')::float8) AS max_ms"""
 
 
 class History(Struct):
@@ -48,13 +52,27 @@ def _latency_source(start: datetime, bucket_s: int, now: datetime) -> tuple[str,
     return rollups.RAW, bucket_s
 
 
+def _add_values(points: list[dict[str, Any]], time: str, parameters: list[Any]) -> None:
+    """Each point's `values`: label -> [mean, least, greatest]."""
+    values: dict[datetime, dict[str, list[float]]] = {point["time"]: point.setdefault("values", {}) for point in points}
+    with connection.cursor() as cursor:
+        cursor.execute(
+            f"""SELECT {time}, key, avg(value::float8), min(value::float8), max(value::float8)
+                FROM service, jsonb_each(body -> 'values')
+                WHERE series_id = %s AND ts >= %s AND ts < %s GROUP BY 1, 2""",
+            parameters,
+        )
+        for moment, label, *numbers in cursor.fetchall():
+            values.get(moment, {})[label] = numbers
+
+
 def history(
     series: SeriesInfo, every_s: float, start: datetime, end: datetime, now: datetime, bucket_s: int | None = None
 ) -> History:
     if bucket_s is None:
         bucket_s = _bucket_s((end - start).total_seconds(), every_s)
-    source = "throughput"
-    if series.kind != "throughput":
+    source = TABLE_OF[series.kind].name
+    if source == "latency":
         source, bucket_s = _latency_source(start, bucket_s, now)
     time = f"date_bin('{bucket_s:d} s', ts, 'epoch')" if bucket_s else "ts"
     if bucket_s:
@@ -62,6 +80,8 @@ def history(
     grouped = f"FROM {source} WHERE series_id = %s AND ts >= %s AND ts < %s GROUP BY 1"
     if series.kind == "throughput":
         query = f"SELECT {time} AS time, {_THROUGHPUT_POINT} {grouped}"
+    elif source == "service":
+        query = f"SELECT {time} AS time, {_SERVICE_POINT} {grouped}"
     else:
         query = f"SELECT time, {_LATENCY_POINT} FROM (SELECT {time} AS time, {rollups.AGGREGATES} {grouped}) merged"
     with connection.cursor() as cursor:
@@ -70,6 +90,9 @@ def history(
         points = [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]
     if len(points) > MAX_POINTS:  # results came faster than `every` now says
         return history(series, every_s, start, end, now, math.ceil((end - start).total_seconds() / _WANTED_POINTS))
+
+    if source == "service":
+        _add_values(points, time, [series.id, start, end])
 
     # Bucketing can push two results up to a bucket further apart than they were.
     longest = timedelta(seconds=_LATE_SHARE * every_s + bucket_s)

@@ -9,7 +9,8 @@ from django.db import connection
 from msgspec.structs import replace
 
 from probes.catalog import SeriesInfo
-from probes.storage.tables import TABLE_OF, TABLES, Table
+from probes.results import Result
+from probes.storage.tables import RAW_OUTPUT, TABLE_OF, TABLES, Table
 from probes.storage.write import Entry
 
 Key = tuple[int, datetime]  # a series and a time
@@ -44,3 +45,19 @@ def latest(series: Sequence[SeriesInfo], since: datetime, each: int = 1) -> list
         LATERAL ({rows} WHERE series_id = wanted.id AND ts >= %s ORDER BY ts DESC LIMIT %s) r
         ORDER BY series_id, ts"""
     return list(chain.from_iterable(_select(table, series, query, [since, each]) for table in TABLES))
+
+
+def with_raw_output(entries: Sequence[Entry]) -> list[Result]:
+    """With the command and what it printed, where those are still kept."""
+    keys = [(entry.series.id, entry.result.time) for entry in entries]
+    with connection.cursor() as cursor:
+        cursor.execute(
+            "SELECT series_id, ts, command, output FROM raw_output"
+            " WHERE (series_id, ts) IN (SELECT * FROM unnest(%s::int[], %s::timestamptz[]))",
+            [[key[0] for key in keys], [key[1] for key in keys]],
+        )
+        kept = {(series_id, time): RAW_OUTPUT.from_row(row) for series_id, time, *row in cursor.fetchall()}
+    return [
+        replace(entry.result, command=raw.command, output=raw.output) if (raw := kept.get(key)) else entry.result
+        for entry, key in zip(entries, keys, strict=True)
+    ]

@@ -46,4 +46,6 @@ def expire(now: datetime) -> None:
     _drop_before("latency", now - settings.KEEP_RAW)
     _drop_before(HOURLY, now - settings.KEEP_HOURLY)
     _drop_before("trace", now - settings.KEEP_TRACES)
+    _drop_before("service", now - settings.KEEP_TRACES)
+    _drop_before("raw_output", now - settings.KEEP_OUTPUT)
     Run.objects.filter(end__lt=now - _KEEP_RUNS).delete()

@@ -1,4 +1,4 @@
-"""How results map to the rows of the three hypertables."""
+"""How results map to the rows of the hypertables."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -7,9 +7,10 @@ from typing import Any
 import msgspec
 from msgspec.structs import astuple, replace
 
-from probes.results import MAX_ERROR_LENGTH, Delay, Kind, Result
+from probes.results import MAX_ERROR_LENGTH, SERVICE_KINDS, Delay, Kind, Result
 
 _NO_DELAY = Delay()
+_KEPT_ELSEWHERE = dict.fromkeys(["test", "source", "dest", "time", "kind", "ip_version", "run", "command", "output"])
 _pack = msgspec.msgpack.encode
 
 
@@ -27,11 +28,18 @@ def _error(result: Result) -> str | None:
 
 def _latency_row(result: Result) -> tuple[Any, ...]:
     if result.outcome == "failed":
-        return (None,) * 17 + (_error(result), result.error_code, result.warning)
+        return (None,) * 19 + (_error(result), result.error_code, result.warning)
     return (
         *(result.sent, result.lost, result.duplicates, result.reordered, result.host_dropped),
         *astuple(result.delay_ms or _NO_DELAY),
-        *(result.jitter_ms, result.clock_error_ms, result.hops, result.clock_trusted),
+        *(
+            result.jitter_ms,
+            result.ipdv_ms,
+            result.conditional_loss_percent,
+            result.clock_error_ms,
+            result.hops,
+            result.clock_trusted,
+        ),
         _pack(result.histogram) if result.histogram else None,
         *(None, None, result.warning),
     )
@@ -40,7 +48,8 @@ def _latency_row(result: Result) -> tuple[Any, ...]:
 def _latency_result(row: Sequence[Any]) -> Result:
     sent, lost, duplicates, reordered, host_dropped = row[:5]
     delay = Delay(*row[5:12])
-    jitter_ms, clock_error_ms, hops, clock_trusted, histogram, error, error_code, warning = row[12:]
+    jitter_ms, ipdv_ms, conditional_loss_percent = row[12:15]
+    clock_error_ms, hops, clock_trusted, histogram, error, error_code, warning = row[15:]
     return Result(
         outcome="failed" if error else "measured",
         error=error,
@@ -53,6 +62,8 @@ def _latency_result(row: Sequence[Any]) -> Result:
         host_dropped=host_dropped,
         delay_ms=None if delay == _NO_DELAY else delay,
         jitter_ms=jitter_ms,
+        ipdv_ms=ipdv_ms,
+        conditional_loss_percent=conditional_loss_percent,
         clock_error_ms=clock_error_ms,
         clock_trusted=clock_trusted,
         hops=hops,
@@ -65,7 +76,7 @@ def _body(result: Result) -> str:
     if result.outcome == "failed":
         bare = Result(outcome="failed", error=_error(result), error_code=result.error_code, warning=result.warning)
     else:
-        bare = replace(result, test=None, source=None, dest=None, time=None, kind=None, ip_version=None)
+        bare = replace(result, **_KEPT_ELSEWHERE)
     return msgspec.json.encode(bare).decode()
 
 
@@ -83,7 +94,8 @@ LATENCY = Table(
     "latency",
     dict.fromkeys(["sent", "lost", "duplicates", "reordered", "host_dropped"], "int")
     | dict.fromkeys(["d_min", "d_p25", "d_median", "d_mean", "d_p75", "d_p95", "d_max"], "real")
-    | {"jitter": "real", "clock_error": "real", "hops": "smallint", "clock_trusted": "bool", "histogram": "bytea"}
+    | dict.fromkeys(["jitter", "ipdv", "conditional_loss", "clock_error"], "real")
+    | {"hops": "smallint", "clock_trusted": "bool", "histogram": "bytea"}
     | dict.fromkeys(["error", "error_code", "warning"], "text"),
     _latency_row,
     _latency_result,
@@ -91,5 +103,15 @@ LATENCY = Table(
 THROUGHPUT = Table("throughput", {"bps": "float8", "retransmits": "int", "body": "jsonb"}, _throughput_row, _from_body)
 TRACE = Table("trace", {"body": "jsonb"}, lambda result: (_body(result),), _from_body)
 
-TABLES = (LATENCY, THROUGHPUT, TRACE)
+SERVICE = Table("service", {"body": "jsonb"}, TRACE.to_row, _from_body)
+# Beside the others, and for a shorter time.
+RAW_OUTPUT = Table(
+    "raw_output",
+    {"command": "jsonb", "output": "text"},
+    lambda result: (result.command and msgspec.json.encode(result.command).decode(), result.output),
+    lambda row: Result(outcome="measured", command=row[0] and msgspec.json.decode(row[0]), output=row[1]),
+)
+
+TABLES = (LATENCY, THROUGHPUT, TRACE, SERVICE)
 TABLE_OF: dict[Kind, Table] = {"latency": LATENCY, "rtt": LATENCY, "throughput": THROUGHPUT, "trace": TRACE}
+TABLE_OF |= dict.fromkeys(SERVICE_KINDS, SERVICE)

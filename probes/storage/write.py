@@ -8,7 +8,7 @@ from django.db import connection
 from probes.catalog import SeriesInfo
 from probes.results import Result
 from probes.storage.arrays import array_parameter
-from probes.storage.tables import LATENCY, TABLE_OF, TABLES, Table
+from probes.storage.tables import LATENCY, RAW_OUTPUT, TABLE_OF, TABLES, Table
 
 
 class Entry(NamedTuple):
@@ -65,4 +65,7 @@ def store(entries: Sequence[Entry]) -> list[Entry]:
                 inserted = {(series_id, time.timestamp()) for series_id, time in rows if time}
                 mine = [entry for entry in mine if (entry.series.id, entry.time) in inserted]
             new += mine
+    if with_output := [entry for entry in new if entry.result.command or entry.result.output]:
+        with connection.cursor() as cursor:
+            cursor.execute(insert_statement(RAW_OUTPUT), insert_parameters(RAW_OUTPUT, with_output))
     return new

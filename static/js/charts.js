@@ -11,11 +11,31 @@ const LOSS_TICKS = [0, 0.001, 0.01, 0.1, 1, 10, 100];
 const delay = (title, metric) => ({ title, metric, unit: " ms", main: "median_ms", band: ["min_ms", "max_ms"], about: "median, shaded from least to most" });
 const loss = (title) => ({ title, metric: "loss", unit: "%", main: "loss_percent", peak: "worst_loss_percent", height: lossHeight, about: "of packets sent" });
 
-export const MEASURES = {
+const responseTime = { title: "Response time", metric: "time", unit: " ms", main: "time_ms", band: ["min_ms", "max_ms"], about: "to the whole answer" };
+
+const MEASURES = {
+  dns: [responseTime],
+  http: [responseTime],
+  plugin: [],
   throughput: [{ title: "Throughput", metric: "throughput", unit: " Mbit/s", scale: 1e-6, main: "throughput_bps", band: ["min_bps", "max_bps"], about: "as received" }],
   latency: [loss("Packet loss"), delay("One-way delay", "delay")],
-  rtt: [delay("Round-trip time", "rtt"), loss("Ping loss")],
+  rtt: [delay("Round-trip time", "rtt"), loss("Round-trip loss")],
 };
+
+export const KINDS = ["throughput", "latency", "rtt", "dns", "http", "plugin"];
+const MOST_LABELS = 12;
+
+// A plugin has a graph for each item of its performance data, which this copies into fields of the points.
+export function measuresOf(group) {
+  if (group[0].kind !== "plugin") return MEASURES[group[0].kind];
+  const points = group.flatMap((series) => series.points);
+  const labels = [...new Set(points.flatMap((point) => Object.keys(point.values)))].sort().slice(0, MOST_LABELS);
+  return labels.map((label) => {
+    const fields = ["mean", "min", "max"].map((part) => `${part} ${label}`);
+    for (const point of points) fields.forEach((field, at) => (point[field] = point.values[label]?.[at] ?? null));
+    return { title: label, metric: "value", unit: "", main: fields[0], band: fields.slice(1), about: "performance data" };
+  });
+}
 
 function lineOf(series, field, measure) {
   const gapAfter = new Set(series.gaps.map(([before]) => before));
@@ -45,13 +65,13 @@ function datasetsOf(series, measure, forward) {
     const peaks = lineOf(series, measure.peak, measure).filter(({ value, point }) => value > point?.[measure.main]);
     datasets.push({ ...common, role: "peak", data: peaks, showLine: false, pointStyle: "triangle", pointRadius: 3 });
   }
-  const failures = series.points.filter(({ failed }) => failed).map((point) => ({ x: Date.parse(point.time), y: forward ? 0.96 : 0.88, point }));
+  const failures = series.points.filter(({ failed, bad }) => failed || bad).map((point) => ({ x: Date.parse(point.time), y: forward ? 0.96 : 0.88, point }));
   datasets.push({ ...common, role: "failed", data: failures, yAxisID: "marks", showLine: false, pointStyle: "crossRot", pointRadius: 4, borderWidth: 1.5 });
   return datasets;
 }
 
 function describe({ dataset, raw: { value, point } }, measure) {
-  if (dataset.role === "failed") return `${dataset.label}: ${point.failed} of ${point.results} tests failed`;
+  if (dataset.role === "failed") return `${dataset.label}: ${point.failed + (point.bad ?? 0)} of ${point.results} tests failed${point.bad ? " or had no good answer" : ""}`;
   const amount = `${dataset.label}: ${short(value)}${measure.unit}`;
   if (dataset.role === "peak") return `${amount} in the worst result`;
   if (measure.peak) return `${amount} (${point.lost.toLocaleString("en")} of ${point.sent.toLocaleString("en")} packets)`;

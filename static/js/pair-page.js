@@ -1,4 +1,4 @@
-import { HistoryChart, MEASURES } from "./charts.js";
+import { HistoryChart, KINDS, measuresOf } from "./charts.js";
 import { STATES, element, firstData, mark, refill, worstFirst } from "./dom.js";
 import { poll } from "./poll.js";
 
@@ -25,10 +25,10 @@ function drawVerdicts(cells) {
 
 function drawCharts({ series, cells, start, end }) {
   const wanted = new Map();
-  for (const [kind, measures] of Object.entries(MEASURES)) {
+  for (const kind of KINDS) {
     const groups = Map.groupBy(series.filter((one) => one.kind === kind), (one) => `${one.test}/${one.ip_version}`);
-    for (const measure of measures) {
-      for (const [name, group] of groups) wanted.set(`${measure.title}/${name}`, { measure, group });
+    for (const [name, group] of groups) {
+      for (const measure of measuresOf(group)) wanted.set(`${measure.title}/${name}`, { measure, group });
     }
   }
   if (JSON.stringify([...wanted.keys()]) !== JSON.stringify([...charts.keys()])) {
@@ -49,7 +49,7 @@ function routeCard(route) {
   };
   const hops = route.hops ?? [];
   const outcome = route.error ? `failed: ${route.error}` : route.reached ? "reached" : "not reached";
-  const note = `${route.test}, IPv${route.ip_version} · ${route.time.slice(0, 16).replace("T", " ")} UTC · ${outcome}`;
+  const note = `${route.test}, IPv${route.ip_version} · ${route.time.slice(0, 16).replace("T", " ")} UTC · ${outcome}${route.path_mtu ? ` · path MTU ${route.path_mtu}` : ""}`;
   return element(
     "section",
     { class: "card" },

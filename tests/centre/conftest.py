@@ -82,7 +82,7 @@ class Centre:
 
     def join(self, *agents):
         """Check in as working agents do, until all have the current plan. Returns the plans."""
-        status = {"takes_commands": True, "listening": {"owamp_port": 861, "iperf3_port": 5201}}
+        status = {"takes_commands": True, "listening": {"owamp_port": 861, "twamp_port": 862, "iperf3_port": 5201}}
         for agent in agents:
             self.check_in(agent, **status)
         plans = [self.check_in(agent, **status) for agent in agents]

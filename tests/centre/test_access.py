@@ -15,9 +15,10 @@ WRITES = [
     ("GET", "/api/v1/mesh"),
     ("POST", "/api/v1/hosts/a/token"),
     ("POST", "/api/v1/tokens"),
+    ("POST", "/api/v1/runs"),
     ("POST", "/api/v1/agent/check-in"),
 ]
-READS = ["/", "/wall", "/grids/loss", "/pairs/a/b"]
+READS = ["/", "/wall", "/grids/loss", "/pairs/a/b", "/calendar", "/hosts/a", "/api/v1/calendar", "/api/v1/hosts/a"]
 READS += [
     f"/api/v1/{path}" for path in ("grids", "grids/loss", "wall", "results", "pairs/a/b", "hosts", "openapi.json")
 ]

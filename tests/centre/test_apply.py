@@ -40,7 +40,7 @@ def test_removing_a_host_stops_its_probes_and_keeps_its_history(centre):
 
     centre.apply(WITHOUT_B)
 
-    assert {task["dest"] for task in centre.check_in(a)["tasks"]} == {"a", "c"}
+    assert [task["source"] for task in centre.join(a, centre.agent("c"))[0]["tasks"]] == ["c"]
     assert centre.check_in(b)["tasks"] == []
     assert centre.post(result(lost=30), client=b)["stored"] == 1  # what was left in its spool
     assert [point["lost"] for point in centre.series(end="2026-03-02T10:01:00Z")["owamp"]["points"]] == [60, 30]
@@ -76,9 +76,8 @@ def test_who_runs_what(centre):
     assert tasks == {
         ("owamp", "ab"): (True, True, 8610),
         ("owamp", "ba"): (True, False, 8610),
-        ("owamp", "ac"): (False, True, 861),
         ("owamp", "ca"): (True, False, 861),
-        ("bulk", "ab"): (True, True, 5201),
-        ("bulk", "ba"): (True, False, 5201),
+        ("bulk", "ab"): (True, True, None),
+        ("bulk", "ba"): (True, False, None),
         ("path", "ab"): (True, True, None),
     }

@@ -5,15 +5,17 @@ import time
 
 import msgspec
 import pytest
+from msgspec.structs import replace
 
+from probes.agent import orders
 from probes.agent import spool as spool_module
-from probes.agent import throughput
 from probes.agent.link import Link
 from probes.agent.messages import Order, Plan, Task
 from probes.agent.spool import Spool
 from probes.client import CentreError
 from probes.errors import MeshglassError
 from probes.mesh.model import ThroughputSpec
+from probes.policy import Policy
 from probes.results import Result
 from tests.support import run
 
@@ -116,18 +118,29 @@ def test_a_wrong_clock_is_reported_to_the_centre(spool, tmp_path):
     assert centre.heard.listening.problem == "its clock is 1 h fast"
 
 
+TASK = Task(
+    test="t",
+    source="a",
+    dest="b",
+    every_s=60,
+    spec=ThroughputSpec(duration_s=1, bandwidth_bps=1e9),
+    local="127.0.0.1",
+    peer="127.0.0.2",
+    ip_version=4,
+    outgoing=True,
+)
+
+
 @pytest.fixture
 def carry_out(spool, tmp_path, monkeypatch):
-    """Gives an order to a sending agent whose iperf3 only takes a second and a half."""
-    spec = ThroughputSpec(duration_s=1, bandwidth_bps=1e9)
+    """Gives orders to an agent whose tools only take a second and a half."""
     link = Link(None, spool, tmp_path / "plan", None)
-    ends = {"local": "127.0.0.1", "peer": "127.0.0.2", "ip_version": 4, "outgoing": True}
-    link.plan = Plan(host="a", tasks=(Task(test="t", source="a", dest="b", every_s=60, spec=spec, **ends),))
-    monkeypatch.setattr(throughput, "run_tool", lambda *_, **__: time.sleep(1.6) or numbered(1)[0])
+    link.plan = Plan(host="a", tasks=(TASK,), addresses=(("127.0.0.1", 4),), targets=frozenset(["127.0.0.2"]))
+    monkeypatch.setattr(orders, "measure", lambda task, *_: time.sleep(1.6) or task.label(numbered(1)[0]))
 
-    def give(orders, limits=None):
-        agent = throughput.Throughput(link, spool, limits or throughput.LocalLimits(), threading.Event())
-        threads = [threading.Thread(target=agent.carry_out, args=[order]) for order in orders]
+    def give(given, policy=None):
+        agent = orders.Orders(link, spool, policy or Policy(), threading.Event())
+        threads = [threading.Thread(target=agent.carry_out, args=[order]) for order in given]
         for step in (threading.Thread.start, threading.Thread.join):
             list(map(step, threads))
         return waiting(spool)
@@ -135,22 +148,30 @@ def carry_out(spool, tmp_path, monkeypatch):
     return give
 
 
-def order(dest="b", late_s=0):
-    return Order(1, "t", "a", dest, time.time() - late_s, time.time() - late_s + 4)
+def order(dest="b", late_s=0, task=None):
+    return Order(7, "t", "a", dest, time.time() - late_s, time.time() - late_s + 4, task)
 
 
 def test_an_order_that_is_late_or_not_in_the_plan_is_not_run(carry_out):
-    assert carry_out([order(late_s=3), order(dest="stranger")]) == []
+    elsewhere = order(task=replace(TASK, peer="127.0.0.99"))
+
+    assert carry_out([order(late_s=3), order(dest="stranger"), elsewhere]) == []
 
 
 def test_an_order_delivered_twice_runs_once(carry_out):
     assert [(result.test, result.outcome) for result in carry_out([order(), order()])] == [("t", "measured")]
 
 
-def test_the_hosts_own_limits_outrank_the_plan(carry_out):
-    (result,) = carry_out([order()], throughput.LocalLimits(bandwidth_bps=1e8))
+@pytest.mark.parametrize("leads", [True, False])
+def test_the_hosts_own_policy_outranks_the_centre_and_says_why(carry_out, tmp_path, leads):
+    (tmp_path / "policy").write_text("rules: [{from: any, max_rate: 100Mbps}]")
+    task = replace(TASK, test="", leads=leads, outgoing=leads)
 
-    assert result.error == "the agent on a allows only tests with a `bandwidth` of up to 100 Mbit/s"
+    (result,) = carry_out([order(task=task)], Policy.load(tmp_path / "policy"))
+
+    assert (result.run, result.test) == (7, None)
+    assert result.error.startswith(f"{'a' if leads else 'b'} refused: ")
+    assert result.error.endswith("up to 100 Mbit/s, not 1 Gbit/s")
 
 
 def test_an_agent_loads_neither_django_nor_a_database_driver():

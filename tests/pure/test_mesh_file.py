@@ -6,7 +6,7 @@ import pytest
 
 from probes import units
 from probes.errors import MeshglassError
-from probes.mesh.model import Limits
+from probes.mesh.model import Limits, ThroughputSpec
 from probes.mesh.preview import differences, load_by_host
 from probes.mesh.reader import parse_mesh, read_mesh_text
 from tests.support import ROOT, meshglass
@@ -58,6 +58,17 @@ def test_tests_with_no_grid_get_their_own():
     assert grids["speed"].limits == Limits(800, 100)
 
 
+def test_every_throughput_setting():
+    settings = (
+        "streams: 4, window: 4MiB, mss: 1400, congestion: BBR, pacing: 900M, omit: 2s, zero-copy: yes, dscp: scavenger"
+    )
+
+    spec = parse_mesh(CAMPUS.replace("duration: 10s", settings)).mesh.tests["bulk"].spec
+
+    assert spec == ThroughputSpec(10, 1e9, "tcp", 4, 4 * 2**20, 1400, "bbr", 9e8, 2, True, 8)
+    assert spec.slot_s == 22
+
+
 def test_ip_versions_are_separate_tests_and_grids():
     reading = parse_mesh(
         """hosts: {a: [192.0.2.1, "2001:db8::1"], b: {address: 192.0.2.2, address6: "2001:db8::2"}, c: 192.0.2.3}
@@ -87,6 +98,8 @@ def test_the_last_matching_override_wins_and_inherits_the_rest():
         (units.parse_bps, ["1Gbps", "1 Gbit/s", "1000 mbps", "1G", "1 Gb/s", "1GBPS", "1e9 bps", "1\u00a0Gbit/s"], 1e9),
         (units.parse_seconds, ["4h", "4 hours", "240m", "3h 60min", "4H", "14400s"], 14400),
         (units.parse_percent, ["0.1 %", ".1%", "1000ppm", "0.1 percent"], 0.1),
+        (units.parse_bytes, ["4MiB", "4 MB", "4096k", "4194304", "4m"], 4 * 2**20),
+        (units.parse_dscp, ["scavenger", "CS1", "8"], 8),
         (units.parse_ms, ["25ms", "0.025s", "25000 µs"], 25),
     ],
 )
@@ -115,6 +128,12 @@ def test_units_as_people_write_them(parse, texts, value):
         ("  lon:", "\tlon:", "4: not valid YAML"),
         ("[ams, lon]", "[ams]", "8: tests.bulk: this has no pair to measure"),
         ("bandwidth: 1Gbps", "protocol: udp", "8: tests.bulk: a UDP test does not slow down by itself"),
+        ("duration: 10s", "window: 4Mb", "8: tests.bulk.window: '4Mb' is not a size in bytes"),
+        ("duration: 10s", "protocol: udp, mss: 1400", "8: tests.bulk.mss: 'mss' cannot be set with"),
+        ("duration: 10s", "tool: nuttcp, omit: 2s", "8: tests.bulk.omit: 'omit' cannot be set with nuttcp"),
+        ("every: 60s", "dscp: 64", "7: tests.owamp.dscp: '64' is not a DSCP"),
+        ("kind: rtt", "kind: dns", "10: tests.ping: the key 'query' is missing"),
+        ("kind: rtt", "kind: plugin, plugin: /bin/sh", "10: tests.ping.plugin: '/bin/sh' is not a name"),
         ("every: 4h", "every: 30s", "8: tests.bulk.every: 30 s cannot be met"),
     ],
 )

@@ -164,6 +164,7 @@ def test_a_bad_mesh_file_starts_nothing(tmp_path):
 def test_probe_measures_against_the_responder():
     port = free_port(["127.0.0.1"])
     argv = [MESHGLASS, "responder", "--listen", "127.0.0.1", "--owamp-port", str(port)]
+    argv += ["--twamp-port", str(free_port(["127.0.0.1"]))]
     with subprocess.Popen(argv, stdout=subprocess.PIPE) as responder:
         responder.stdout.readline()
         done = meshglass("probe", "owamp", f"127.0.0.1:{port}", "--count", "20", "--interval", "10ms", "--json")

@@ -1,0 +1,64 @@
+"""`meshglass run`: a test between any two hosts, asked for from a third place."""
+
+import sys
+import time
+from typing import Any
+
+import click
+import msgspec
+
+from meshglass.cli.centre import centre_options, find_centre
+from meshglass.cli.options import print_json
+from probes.errors import MeshglassError
+from probes.results import Result
+
+
+def _progress(run: dict[str, Any]) -> str:
+    if run["status"] == "booked":
+        return f"waiting for its slot, in {run['starts_in_s']} s"
+    return f"running, {run['progress']:.0%}" if run["status"] == "running" else "waiting for the result"
+
+
+@click.command()
+@click.argument("test")
+@click.argument("source")
+@click.argument("dest")
+@click.argument("settings", nargs=-1, metavar="[KEY=VALUE]...")
+@click.option("-4", "ip_version", flag_value=4, type=int, default=None, help="Over IPv4.")
+@click.option("-6", "ip_version", flag_value=6, type=int, default=None, help="Over IPv6.")
+@click.option("--json", "as_json", is_flag=True, help="The run and its result, raw output included.")
+@centre_options
+def run(
+    test: str, source: str, dest: str, settings: tuple[str, ...], ip_version: int | None, as_json: bool, **where: Any
+) -> None:
+    """Run a test now between two hosts of the mesh, through the calendar. Exits 1 if the test itself failed.
+
+    TEST is a test of the mesh, a kind or a tool. Settings are those of the mesh file, such as streams=4.
+    A result joins the history only if it is of a test of the mesh with nothing changed.
+    """
+    from meshglass.cli.measuring import _describe as describe
+
+    if odd := [setting for setting in settings if "=" not in setting]:
+        raise MeshglassError(f"'{odd[0]}' is not KEY=VALUE, such as streams=4")
+    wish = {"test": test, "source": source, "dest": dest, "ip_version": ip_version}
+    centre = find_centre(**where)
+    booked = centre.call("POST", "runs", wish | {"settings": dict(setting.split("=", 1) for setting in settings)})
+    on_terminal, shown = sys.stderr.isatty(), None
+    while booked["status"] not in ("done", "missed"):
+        if on_terminal:
+            click.echo(f"\r\x1b[KRun {booked['id']}: {_progress(booked)}", err=True, nl=False)
+        elif booked["status"] != shown:
+            click.echo(f"Run {booked['id']}: {_progress(booked)}", err=True)
+        shown = booked["status"]
+        time.sleep(0.5)
+        booked = centre.call("GET", f"runs/{booked['id']}")
+    if on_terminal:
+        click.echo("\r\x1b[K", err=True, nl=False)
+    if booked["result"] is None:
+        raise MeshglassError(f"run {booked['id']} was missed: an agent did not carry it out, or the mesh changed")
+    result = msgspec.convert(booked["result"], Result)
+    if as_json:
+        print_json(booked)
+    else:
+        click.echo(describe(result))
+    sys.exit(1 if result.outcome == "failed" else 0)

@@ -1,0 +1,35 @@
+"""Hosts' facts, and the record of their changes."""
+
+from datetime import datetime
+from typing import Any
+
+import msgspec
+
+from probes.facts import Facts
+from probes.models import Host, HostEvent
+
+_RESTLESS = ("load", "clock_error_ms")
+_MOST_EVENTS = 1000  # for each host
+
+
+def flattened(facts: dict[str, Any]) -> dict[str, Any]:
+    """One entry for each thing that can change by itself, such as `eth0 mtu` or `iperf3 version`."""
+    flat = {key: value for key, value in facts.items() if key not in ("interfaces", "tools")}
+    for interface in facts.get("interfaces", ()):
+        flat |= {f"{interface['name']} {key}": interface[key] for key in ("speed_bps", "mtu")}
+    flat |= {f"{tool} version": version for tool, version in facts.get("tools", {}).items()}
+    return {key: " ".join(value) if isinstance(value, list | tuple) else value for key, value in flat.items()}
+
+
+def note_facts(host: Host, facts: Facts, now: datetime) -> None:
+    reported = msgspec.to_builtins(facts)
+    Host.objects.filter(pk=host.pk).update(facts=reported)
+    if host.facts is None:
+        return
+    old, new = flattened(host.facts), flattened(reported)
+    changed = [key for key in old | new if key not in _RESTLESS and old.get(key) != new.get(key)]
+    if changed:
+        events = [HostEvent(host=host, time=now, fact=key, old=old.get(key), new=new.get(key)) for key in changed]
+        HostEvent.objects.bulk_create(events)
+        oldest = HostEvent.objects.filter(host=host).order_by("-id").values("id")[_MOST_EVENTS:]
+        HostEvent.objects.filter(id__in=oldest).delete()

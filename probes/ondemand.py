@@ -1,0 +1,116 @@
+"""Tests that someone asks for now, between any two hosts of the mesh."""
+
+import json
+from datetime import datetime, timedelta
+from typing import Annotated
+
+import msgspec
+from django.db import transaction
+from django.db.models import Q
+from msgspec import Meta, Struct
+
+from probes import booking, fleet
+from probes.catalog import Catalog, current_catalog
+from probes.errors import MeshglassError
+from probes.locks import Lock, hold
+from probes.mesh import document, specreader
+from probes.mesh.model import LatencySpec, Mesh, RttSpec, Spec, Test, ThroughputSpec, TraceSpec
+from probes.models import Run
+from probes.results import IpVersion, Result
+from probes.text import suggest
+
+_MOST_WAITING = 20  # for one host, so that a script in a loop cannot book it for hours
+_STREAM_S = 10
+_SERVICE_S = 15
+
+
+class Wish(Struct, forbid_unknown_fields=True):
+    test: str  # a test of the mesh, a kind or a tool
+    source: str
+    dest: str
+    ip_version: IpVersion | None = None
+    settings: Annotated[dict[str, str | int | float | bool], Meta(max_length=30)] = {}  # keys as in the mesh file
+
+
+def _read_spec(wish: Wish, mesh: Mesh) -> tuple[Spec, float]:
+    """The spec, and how long its run should take."""
+    written, base = dict(wish.settings), mesh.tests.get(wish.test)
+    kind = base.kind if base else specreader.KIND_OF_TOOL.get(wish.test, wish.test)
+    if kind not in specreader.KEYS:
+        known = [*mesh.tests, *specreader.KEYS, *specreader.KIND_OF_TOOL]
+        raise MeshglassError(f"unknown test, kind or tool '{wish.test[:100]}'. {suggest(wish.test, known)}")
+    if base is None and kind != wish.test:
+        written["tool"] = wish.test
+    try:
+        root = document.load(json.dumps(written), "")
+        settings = root.settings([*specreader.KEYS[kind], *(["duration"] if kind == "latency" else [])])
+        stream = settings.pop("duration", None) if kind == "latency" else None
+        spec = specreader.read_spec(kind, root, settings, base.spec if base else None)
+        if isinstance(spec, LatencySpec):
+            return spec, specreader.read_seconds(stream, 5, 300) if stream else _STREAM_S
+    except document.MeshError as error:
+        raise MeshglassError(str(error).removeprefix(":1: ")) from error
+    if isinstance(spec, ThroughputSpec):
+        return spec, spec.slot_s
+    if isinstance(spec, RttSpec):
+        return spec, spec.count * spec.interval_s + 3
+    return spec, spec.max_hops * spec.wait_s if isinstance(spec, TraceSpec) else _SERVICE_S
+
+
+def _ip_version(wish: Wish, spec: Spec, mesh: Mesh) -> IpVersion:
+    for name in (wish.source, wish.dest):
+        if name not in mesh.hosts:
+            raise MeshglassError(f"unknown host '{name[:100]}'. {suggest(name, mesh.hosts)}")
+    wanted = wish.ip_version or (mesh.tests[wish.test].ip_version if wish.test in mesh.tests else None)
+    paths = mesh.paths(
+        Test(name="", spec=spec, every_s=0, sources=(wish.source,), dests=(wish.dest,), ip_version=wanted)
+    )
+    if not paths:
+        family = f"an IPv{wanted} address" if wanted else "addresses of one family"
+        raise MeshglassError(f"a test needs two different hosts with {family}")
+    return paths[0].ip_version
+
+
+def _require_agents(wish: Wish, spec: Spec, catalog: Catalog, now: datetime) -> None:
+    runner = catalog.mesh.runner(spec.kind, wish.source, wish.dest)
+    if runner is None:
+        raise MeshglassError(f"no agent can run a {spec.kind} test from {wish.source} to {wish.dest}")
+    ready = fleet.ready_hosts(catalog, now)
+    for name in (wish.source, wish.dest) if spec.needs_peer else (runner,):
+        if catalog.mesh.hosts[name].agent and name not in ready:
+            raise MeshglassError(f"the agent on {name} is not taking commands now")
+        if Run.objects.filter(Q(source=name) | Q(dest=name), end__gt=now).on_demand().count() >= _MOST_WAITING:
+            raise MeshglassError(f"{name} already has {_MOST_WAITING} runs waiting; try again when some have ended")
+
+
+def request_run(wish: Wish, asked_by: str, now: datetime) -> Run:
+    with transaction.atomic():
+        hold(Lock.MESH, shared=True)
+        hold(Lock.BOOKING)
+        catalog = current_catalog()
+        spec, length_s = _read_spec(wish, catalog.mesh)
+        ip_version = _ip_version(wish, spec, catalog.mesh)
+        _require_agents(wish, spec, catalog, now)
+        # Only a scheduled test, run just as scheduled, joins the history. A stream's is already continuous.
+        series = catalog.find(wish.test, wish.source, wish.dest, ip_version)
+        same = series and series.active and catalog.mesh.tests[series.test].spec == spec and spec.kind != "latency"
+        run = Run(
+            series_id=series.id if series and same else None,
+            source=wish.source,
+            dest=wish.dest,
+            ip_version=ip_version,
+            spec=msgspec.to_builtins(spec),
+            asked_by=asked_by,
+        )
+        booking.book_soon(catalog, run, timedelta(seconds=length_s), now)
+    return run
+
+
+def record(result: Result, reporter: str | None) -> bool | None:
+    """Keep a result with the run that it answers. False if it already has one; None if there is no such run."""
+    runs = Run.objects.filter(pk=result.run or 0).on_demand()
+    if reporter:
+        runs = runs.filter(Q(source=reporter) | Q(dest=reporter))
+    if runs.filter(result__isnull=True).update(result=msgspec.to_builtins(result), status=Run.Status.DONE):
+        return True
+    return False if runs.exists() else None
