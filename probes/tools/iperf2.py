@@ -13,6 +13,7 @@ from probes.results import Interval, Result
 from probes.tools.reading import NUMBER, checked, clipped, failed, number
 
 DEFAULT_PORT = 5001
+_WRITE_BYTES = 131072
 
 _SPAN = r"(\d{1,6}\.\d{1,6}) ?- ?(\d{1,6}\.\d{1,6})"
 _TITLE = re.compile(r"(Client connecting to|Server listening on) (?:(\S+), )?(TCP|UDP) port")
@@ -48,7 +49,8 @@ class _Report:
 
 
 def unsupported(spec: ThroughputSpec) -> list[str]:
-    return ["omit_s", "zero_copy", *(["mss_bytes", "congestion"] if spec.protocol == "udp" else [])]
+    """Parallel UDP streams race for the server's socket, which refuses one or invents loss."""
+    return ["omit_s", "zero_copy", *(["streams", "mss_bytes", "congestion"] if spec.protocol == "udp" else [])]
 
 
 def _shared(spec: ThroughputSpec, address: str, port: int) -> list[str]:
@@ -64,6 +66,9 @@ def client_command(
     for name, rate_bps in (("-b", spec.bandwidth_bps), ("--fq-rate", spec.pacing_bps)):
         if rate_bps:
             argv += [name, str(max(1, round(rate_bps / spec.streams)))]
+    if spec.protocol == "tcp" and spec.bandwidth_bps:
+        # iperf refuses a rate at which one write would take more than a second.
+        argv += ["-l", str(min(_WRITE_BYTES, max(128, int(spec.bandwidth_bps / spec.streams / 80))))]
     return argv + (["-B", bind] if bind else []) + ["-R"] * reverse
 
 
@@ -98,7 +103,7 @@ def parse(output: str) -> list[Result]:
             return broken("incomplete_output", "iperf gave the rate offered, but no report of what arrived")
         return broken("incomplete_output", "iperf ended before it printed its totals")
 
-    congestion = None if "(reverse)" in output or "control failed" in output else _CONGESTION.search(output)
+    congestion = None if "control failed" in output else _CONGESTION.search(output)
     result = Result(
         kind="throughput",
         outcome="measured",

@@ -106,7 +106,7 @@ def serve(spec: ThroughputSpec, local: str, port: int, deadline_s: float) -> Non
     }[spec.tool]
     finished = runner.run(argv, deadline_s)
     if finished.status > 0 or "Address already in use" in finished.output:
-        words = " ".join(finished.output.split())[-200:]
+        words = " ".join(finished.output.split())[-200:] or "it gave no reason; the port may be in use"
         raise ProbeError("tool_error", f"the {spec.tool} server on port {port} failed: {words}")
 
 
@@ -140,6 +140,9 @@ def _rtt(spec: RttSpec, target: _Target) -> Result:
 def _throughput(spec: ThroughputSpec, target: _Target) -> Result:
     if fields := unsupported(spec):
         raise ProbeError("unsupported", f"{spec.tool} cannot do {', '.join(fields)} in a {spec.protocol.upper()} test")
+    if spec.protocol == "udp" and spec.pacing_bps:
+        # The kernel paces UDP only under the fq queue, so the tool must keep to the rate too.
+        spec = replace(spec, bandwidth_bps=min(spec.pacing_bps, spec.bandwidth_bps or math.inf))
     command = {"iperf3": iperf3.client_command, "iperf2": iperf2.client_command, "nuttcp": nuttcp.client_command}
     port = target.port or DEFAULT_PORTS[spec.tool]
     argv = command[spec.tool](spec, target.address, port, bind=target.bind, reverse=target.reverse)

@@ -9,7 +9,6 @@ from probes.owamp.sender import Pacer
 from probes.results import Result
 from probes.tools.runner import overdue
 
-TWAMP_PORT = 862
 _LEAD_S = 1.5  # set-up takes four round trips
 
 
@@ -47,7 +46,7 @@ def two_way(spec: RttSpec, peer: str, port: int | None, deadline_s: float, *, bi
     async def measure() -> Result:
         return await twamp.measure(
             peer,
-            port or TWAMP_PORT,
+            port,
             light=spec.tool == "twamp-light",
             count=spec.count,
             interval_s=spec.interval_s,

@@ -65,6 +65,8 @@ def from_text(output: str) -> list[Result]:
     for title, end in zip(titles, ends, strict=False):
         block = output[title.end() : end]
         first = _FIRST.search(block)
+        if first is None and output.startswith(title[0], end):
+            continue  # -v prints the title above its packets, and again above the summary
         results[title[0], first and first[1]] = _text_block(title, block)  # a second copy replaces the first
     return list(results.values())
 

@@ -37,7 +37,7 @@ def parse(output: str) -> list[Result]:
         found = _HOP_LINE.match(line)
         if found is None or not 0 < (ttl := int(found[1])) <= 255:
             continue
-        if ttl < len(hops) or dest:
+        if ttl < len(hops) or (dest and ttl > len(hops)):
             break  # a second run in the same file
         rest, mtu = found[2], _MTU.search(found[2])
         if rest.startswith("send failed"):
