@@ -214,11 +214,12 @@ def _networks(value: Value) -> tuple[Network, ...]:
 
 
 def _hours(value: Value) -> Hours:
+    start_s = end_s = 0
     if match := _HOURS.fullmatch(value.text().lower()):
         start_s, end_s = (int(match[hour]) * 3600 + int(match[hour + 1] or 0) * 60 for hour in (1, 3))
-        if start_s < _DAY_S and end_s <= _DAY_S and start_s != end_s:
-            return Hours(start_s, (end_s - start_s) % _DAY_S or _DAY_S)
-    value.fail(f"'{value.text()}' is not a range of hours. Write it like 08:00-18:00 or 22:00-06:00.")
+    if start_s >= _DAY_S or end_s > _DAY_S or start_s == end_s:
+        value.fail(f"'{value.text()}' is not a range of hours. Write it like 08:00-18:00 or 22:00-06:00.")
+    return Hours(start_s, (end_s - start_s) % _DAY_S or _DAY_S)
 
 
 def _zone(value: Value) -> tzinfo:

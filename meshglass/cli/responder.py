@@ -3,14 +3,23 @@
 import asyncio
 import re
 import signal
+from collections.abc import Awaitable, Callable
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Protocol
 
 import click
 
 from meshglass.cli.options import PATH, Parsed, log_to_stderr, say
 from probes.addresses import is_host_name, join_port, literal
 from probes.errors import MeshglassError
+
+
+class _Listener(Protocol):
+    def close(self) -> None: ...
+
+
+_Listen = Callable[[str | None, int], Awaitable[_Listener]]
 
 
 def parse_ports(text: str) -> range:
@@ -62,7 +71,7 @@ def responder(
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, stopping.set)
         twamp = TwampServer(policy=policy)
-        services = [
+        services: list[tuple[str, _Listen, int | None, int | None]] = [
             ("OWAMP", Server(Pacer(), policy=policy).listen, owamp_port, OWAMP_PORT),
             ("TWAMP", twamp.listen, twamp_port, TWAMP_PORT),
             ("TWAMP Light", twamp.listen_light, twamp_light_port, None),

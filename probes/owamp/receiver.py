@@ -69,6 +69,10 @@ class Receiver:
     def finish(self, report: wire.SendReport, now: int) -> tuple[list[wire.Record], int]:
         """Arrivals and losses in the order that owping requires, and how many packets this host dropped."""
         self.stop()
+        return self.so_far(report, now)
+
+    def so_far(self, report: wire.SendReport, now: int) -> tuple[list[wire.Record], int]:
+        """As `finish`, for the packets whose fate is known by now. The test goes on."""
         self._drain()
         self._check_clocks()
         start, timeout, offsets = self._request.start, self._request.timeout, self._offsets

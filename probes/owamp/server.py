@@ -31,6 +31,9 @@ from probes.policy import Policy
 
 __all__ = ["Server", "ServerLimits"]
 
+_FETCHER_IDLE_S = 1800
+_PACKETS_HANDLED_PER_S = 100_000  # for one connection: scheduling or fetching them holds up every other test
+
 
 @dataclass
 class _Test:
@@ -38,6 +41,7 @@ class _Test:
     end: int
     worker: Sender | Receiver
     cleanup: ExitStack
+    stopped: asyncio.Event = field(default_factory=asyncio.Event)
     report: wire.SendReport | None = None
     records: bytes | None = field(default=None, repr=False)  # packed: as tuples they take eight times the room
 
@@ -54,6 +58,8 @@ class Server:
         self._pacer, self._door = pacer, Door("owamp", allows, policy, limits)
         self._packets = Quota("packets", limits.packets, limits.packets * limits.client_share)
         self._bandwidth = Quota("bit/s", limits.bits_per_s, limits.bits_per_s * limits.client_share)
+        # By client and SID, because powstream fetches on a connection of its own.
+        self._received: dict[tuple[str, bytes], tuple[_Test, dict[bytes, _Test]]] = {}
 
     async def listen(self, address: str | None, port: int) -> asyncio.Server:
         return await self._door.listen(address, port, self._converse)
@@ -66,22 +72,41 @@ class Server:
             while (left_s := deadline - time.monotonic()) > 0:
                 block = await control.read(wire.BLOCK, left_s)
                 if block[0] == wire.REQUEST_SESSION:
-                    await control.write(self._answer(await control.read_request(block), control, tests))
+                    request = await control.read_request(block)
+                    await control.write(answer := self._answer(request, control, tests))
+                    if answer[0] == wire.OK:
+                        await asyncio.sleep(request.packets / _PACKETS_HANDLED_PER_S)
                 elif block[0] == wire.START_SESSIONS:
                     await control.read(wire.START.size - wire.BLOCK)
                     if await self._run(control, tests):
                         deadline = time.monotonic() + IDLE_S
                 elif block[0] == wire.FETCH_SESSION:
                     _, first, last, sid = wire.FETCH.unpack(block + await control.read(wire.FETCH.size - wire.BLOCK))
-                    await control.write(_fetched(tests.get(sid), first, last))
-                    if (first, last) == wire.EVERYTHING and sid in tests and tests[sid].report:
-                        tests.pop(sid).cleanup.close()
+                    if await self._fetch(control, sid, first, last, tests):
+                        deadline = time.monotonic() + _FETCHER_IDLE_S
                 else:
                     raise wire.protocol_error(f"command {block[0]}")
                 await asyncio.sleep(0)  # commands sent in bulk must not hold up other clients' packets
         finally:
             for test in tests.values():
                 test.cleanup.close()
+
+    async def _fetch(self, control: Control, sid: bytes, first: int, last: int, own: dict[bytes, _Test]) -> bool:
+        """Whether it was for a test that another connection holds."""
+        if (control.peer, sid) not in self._received:
+            await control.write(wire.FETCH_ACK.pack(wire.REFUSED, 0, 0, 0, 0))
+            return False
+        test, holder = self._received[control.peer, sid]
+        everything = (first, last) == wire.EVERYTHING
+        if everything and holder is not own:
+            with suppress(TimeoutError):  # this may have overtaken the Stop-Sessions on the other connection
+                await asyncio.wait_for(test.stopped.wait(), 2)
+        answer = _fetched(test, first, last)
+        if everything and test.report and sid in holder:
+            holder.pop(sid).cleanup.close()
+        await control.write(answer)
+        await asyncio.sleep(test.request.packets / _PACKETS_HANDLED_PER_S)
+        return holder is not own
 
     def _answer(self, request: wire.Request, control: Control, tests: dict[bytes, _Test]) -> bytes:
         try:
@@ -94,6 +119,9 @@ class Server:
             accept = error.accept if isinstance(error, Refused) else wire.TEMPORARY_LIMIT
             return wire.ACCEPT_SESSION.pack(accept, 0, wire.NO_SID)
         tests[test.request.sid] = test
+        if request.server_receives:
+            self._received[control.peer, test.request.sid] = (test, tests)
+            test.cleanup.callback(self._received.pop, (control.peer, test.request.sid))
         return wire.ACCEPT_SESSION.pack(wire.OK, port, test.request.sid)
 
     def _prepare(self, request: wire.Request, control: Control) -> tuple[_Test, int]:
@@ -148,6 +176,7 @@ class Server:
                 with suppress(ProbeError):
                     records, _ = test.worker.finish(test.report, clock.now())
                     test.records = b"".join([wire.RECORD.pack(*record) for record in records])
+                test.stopped.set()
             else:
                 tests.pop(sid).cleanup.close()
         return True
@@ -175,17 +204,23 @@ def _check(request: wire.Request, client: str) -> None:
             raise Refused(wire.PERMANENT_LIMIT, f"a test must {limit}")
 
 
-def _fetched(test: _Test | None, first: int, last: int) -> bytes:
-    if test is None or test.report is None or test.records is None:
-        return wire.FETCH_ACK.pack(wire.INTERNAL_ERROR if test else wire.REFUSED, 0, 0, 0, 0)
-    records, report = test.records, test.report
-    if (first, last) != wire.EVERYTHING:
-        records = b"".join(
-            wire.RECORD.pack(*one) for one in wire.RECORD.iter_unpack(records) if first <= one[0] <= last
-        )
+def _fetched(test: _Test, first: int, last: int) -> bytes:
+    records, report, whole = test.records, test.report or wire.SendReport(0), (first, last) == wire.EVERYTHING
+    if not test.report:
+        if whole or not isinstance(test.worker, Receiver):
+            return wire.FETCH_ACK.pack(wire.REFUSED, 0, 0, 0, 0)
+        with suppress(ProbeError):
+            known, _ = test.worker.so_far(wire.SendReport(min(last + 1, test.request.packets)), clock.now())
+            records = b"".join([wire.RECORD.pack(*record) for record in known if record[0] >= first])
+    elif records and not whole:
+        wanted = (record for record in wire.RECORD.iter_unpack(records) if first <= record[0] <= last)
+        records = b"".join([wire.RECORD.pack(*record) for record in wanted])
+    if records is None:
+        return wire.FETCH_ACK.pack(wire.INTERNAL_ERROR, 0, 0, 0, 0)
+    counts = (report.next_seqno, len(report.skips), len(records) // wire.RECORD.size)
     return b"".join(
         [
-            wire.FETCH_ACK.pack(wire.OK, 1, report.next_seqno, len(report.skips), len(records) // wire.RECORD.size),
+            wire.FETCH_ACK.pack(wire.OK, bool(test.report), *counts),
             test.request.pack(),
             wire.padded(wire.pack_skips(report.skips)) + wire.HMAC,
             wire.padded(records) + wire.HMAC,

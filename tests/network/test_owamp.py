@@ -1,12 +1,14 @@
 """Our OWAMP client and server over loopback, with each other and, if on PATH, with the reference programs."""
 
 import asyncio
+import logging
 import os
 import shutil
 import socket
 import subprocess
 import tempfile
 import time
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,10 +17,12 @@ import pytest
 from probes.addresses import free_port
 from probes.errors import ProbeError
 from probes.owamp import client, clock, schedule, wire
+from probes.owamp.control import connect
 from probes.owamp.receiver import Receiver
 from probes.owamp.sender import Pacer, Sender, open_test_socket
-from probes.owamp.server import Server
+from probes.owamp.server import Server, ServerLimits
 from probes.owamp.summary import summarise
+from probes.policy import Policy
 from tests.support import eventually
 
 LOOPBACK = "127.0.0.1"
@@ -102,6 +106,66 @@ def test_what_the_server_accepts(changes, accept):
         return answer[-wire.ACCEPT_SESSION.size]
 
     assert with_server(ask) == accept
+
+
+async def ask_for(control, **changes):
+    await control.write(a_request(**changes).pack())
+    return wire.ACCEPT_SESSION.unpack(await control.read(wire.ACCEPT_SESSION.size))
+
+
+async def greeted(port, local=LOOPBACK):
+    control = await connect(LOOPBACK, port, local, "OWAMP")
+    await control.greet()
+    return closing(control)
+
+
+@pytest.mark.parametrize(
+    ("rule", "accepts", "logged"),
+    [
+        ("max_duration: 50ms", [wire.PERMANENT_LIMIT] * 2, "up to 0.05 s, not 0.1 s"),
+        ("max_rate: 400kbps", [wire.PERMANENT_LIMIT] * 2, "up to 400 kbit/s, not 496 kbit/s"),
+        ("per_day: 1", [wire.OK, wire.TEMPORARY_LIMIT], "1 test a day"),
+    ],
+)
+def test_the_policy_refuses_with_a_fitting_code_and_logs_why(tmp_path, caplog, rule, accepts, logged):
+    (tmp_path / "policy.yaml").write_text(f"rules: [{{from: any, {rule}}}]")
+    caplog.set_level(logging.INFO)
+
+    async def twice(port):
+        with await greeted(port) as control:
+            return [(await ask_for(control, sid=os.urandom(16)))[0] for _ in range(2)]
+
+    assert with_server(twice, policy=Policy.load(tmp_path / "policy.yaml")) == accepts
+    assert logged in caplog.text
+
+
+def test_one_client_holds_only_its_share_and_gives_it_back():
+    async def crowd(port):
+        with await greeted(port) as greedy, await greeted(port, "127.0.0.2") as other:
+            answers = [await ask_for(greedy), await ask_for(greedy, sid=b"1" * 16)]
+            answers.append(await ask_for(other, receiver="127.0.0.2"))
+        with await greeted(port) as again:
+            return [answer[0] for answer in (*answers, await ask_for(again))]
+
+    limits = ServerLimits(packets=400, client_share=0.25)
+    assert with_server(crowd, limits=limits) == [wire.OK, wire.TEMPORARY_LIMIT, wire.OK, wire.OK]
+
+
+def test_a_client_may_fetch_part_of_a_running_test_on_another_connection_and_a_stranger_may_not():
+    async def fetch(port, local, sid):
+        with await greeted(port, local) as control:
+            await control.write(wire.FETCH.pack(wire.FETCH_SESSION, 10, 19, sid))
+            accept, finished, _, _, records = wire.FETCH_ACK.unpack(await control.read(wire.FETCH_ACK.size))
+            return accept, finished, records
+
+    async def as_powstream_does(port):
+        with await greeted(port) as control:
+            start = clock.now() - 3 * clock.SECOND
+            _, _, sid = await ask_for(control, server_sends=False, server_receives=True, start=start, packets=9000)
+            await control.start()
+            return [await fetch(port, local, sid) for local in (LOOPBACK, "127.0.0.2")]
+
+    assert with_server(as_powstream_does) == [(wire.OK, 0, 10), (wire.REFUSED, 0, 0)]
 
 
 def receive(delays_s):
