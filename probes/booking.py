@@ -179,12 +179,16 @@ def close_runs(now: datetime) -> None:
         hold(Lock.MESH, shared=True)
         hold(Lock.BOOKING)
         cursor.execute(
-            """WITH closed AS (
-                 UPDATE probes_run r SET status = CASE WHEN asked_by IS NULL AND EXISTS (
+            """WITH ended AS (
+                 SELECT id, "end", asked_by IS NULL AND EXISTS (
                    SELECT FROM throughput t WHERE t.series_id = r.series_id
-                   AND t.ts BETWEEN r.start - interval '10 s' AND r."end") THEN 'done' ELSE 'missed' END
-                 WHERE status = 'dispatched' AND "end" < %s RETURNING series_id, status, asked_by)
-               UPDATE probes_series SET due = %s
-               WHERE due > %s AND id IN (SELECT series_id FROM closed WHERE status = 'missed' AND asked_by IS NULL)""",
-            [now - _RESULT_GRACE, now, now + _WORTH_A_RETRY],
+                   AND t.ts BETWEEN r.start - interval '10 s' AND r."end") AS answered
+                 FROM probes_run r WHERE status = 'dispatched' AND "end" < %(now)s),
+               closed AS (
+                 UPDATE probes_run r SET status = CASE WHEN answered THEN 'done' ELSE 'missed' END FROM ended
+                 WHERE r.id = ended.id AND status = 'dispatched' AND (answered OR ended."end" < %(overdue)s)
+                 RETURNING series_id, status, asked_by)
+               UPDATE probes_series SET due = %(now)s WHERE due > %(far_off)s
+                 AND id IN (SELECT series_id FROM closed WHERE status = 'missed' AND asked_by IS NULL)""",
+            {"now": now, "overdue": now - _RESULT_GRACE, "far_off": now + _WORTH_A_RETRY},
         )

@@ -19,7 +19,6 @@ from probes.text import suggest
 
 router = Router(tags=["runs"])
 
-CALENDAR_SPAN = timedelta(minutes=30)  # each side of now
 _MOST_LISTED = 20_000
 
 
@@ -65,10 +64,16 @@ def get_run(request: HttpRequest, number: int) -> HttpResponse:
     return _in_full(run)
 
 
+def calendar_span(catalog: Catalog) -> timedelta:
+    """How far to look each side of now: one round of the quickest throughput test, within reason."""
+    rounds_s = [test.every_s for test in catalog.mesh.tests.values() if test.kind == "throughput"]
+    return timedelta(seconds=min(max(min(rounds_s, default=1800), 120), 2 * 3600))
+
+
 def calendars(catalog: Catalog, now: datetime, only: str | None = None) -> list[dict[str, Any]]:
     if only is not None and only not in catalog.mesh.hosts:
         raise NotFound(f"unknown host '{only[:100]}'. {suggest(only, catalog.mesh.hosts)}")
-    load = runs_by_machine(catalog.mesh)
+    load, span = runs_by_machine(catalog.mesh), calendar_span(catalog)
     hosts: dict[str, dict[str, Any]] = {
         name: {
             "name": name,
@@ -81,11 +86,11 @@ def calendars(catalog: Catalog, now: datetime, only: str | None = None) -> list[
         if only in (None, name)
     }
     touching = Q(source=only) | Q(dest=only) if only else Q()
-    near = Run.objects.filter(touching, end__gt=now - CALENDAR_SPAN, start__lt=now + CALENDAR_SPAN).defer("result")
+    near = Run.objects.filter(touching, end__gt=now - span, start__lt=now + span).defer("result")
     for run in reversed(near.order_by("-start")[:_MOST_LISTED]):
         for name in hosts.keys() & {run.source, run.dest}:
             hosts[name]["runs"].append(describe(run, catalog, now))
-    due = Series.objects.filter(touching, due__range=(now, now + CALENDAR_SPAN)).order_by("due")
+    due = Series.objects.filter(touching, due__range=(now, now + span)).order_by("due")
     for series in due.values("test", "source", "dest", "due")[:_MOST_LISTED]:
         for name in hosts.keys() & {series["source"], series["dest"]}:
             hosts[name]["due"].append(series)
@@ -94,5 +99,5 @@ def calendars(catalog: Catalog, now: datetime, only: str | None = None) -> list[
 
 @router.get("calendar")
 def get_calendar(request: HttpRequest, host: str | None = None) -> HttpResponse:
-    """For each host: the share of its time that throughput tests take, and the half hour each side of now."""
+    """For each host: the share of its time that throughput tests take, and its runs each side of now."""
     return reply({"hosts": calendars(current_catalog(), timezone.now(), host)})

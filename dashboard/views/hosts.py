@@ -8,12 +8,12 @@ from django.utils import timezone
 from django.views.decorators.http import require_safe
 
 from dashboard.api.hosts import host_in_full
-from dashboard.api.runs import CALENDAR_SPAN, calendars
+from dashboard.api.runs import calendar_span, calendars
 from dashboard.views.pages import page
 from probes.catalog import Catalog, current_catalog
 from probes.inventory import flattened
 from probes.mesh.model import ThroughputSpec
-from probes.units import format_bps, plain
+from probes.units import format_bps, format_seconds, plain
 
 _MOST_RUNS_LISTED = 30
 _FACT_NAMES = {
@@ -44,11 +44,12 @@ def _fact_value(key: str, value: Any) -> str:
     return f"{plain(value, 3)}{' ms' if key.endswith('_ms') else ''}" if isinstance(value, float) else str(value)
 
 
-def _strips(catalog: Catalog, now: datetime, only: str | None = None) -> list[dict[str, Any]]:
+def _calendar(catalog: Catalog, now: datetime, only: str | None = None) -> dict[str, Any]:
     """Each host's calendar, with a bar for each run placed in percent of the strip."""
+    span = calendar_span(catalog)
 
     def bar(start: datetime, seconds: float, style: str, run: dict[str, Any]) -> dict[str, Any]:
-        x, width = 50 + 50 * ((start - now) / CALENDAR_SPAN), 50 * seconds / CALENDAR_SPAN.total_seconds()
+        x, width = 50 + 50 * ((start - now) / span), 50 * seconds / span.total_seconds()
         what = f"{run['test'] or run['kind']}, {run['source']} → {run['dest']}"
         title = f"{start:%H:%M:%S} {what}: {run.get('status', 'due')}"
         return {"x": f"{x:.2f}", "width": f"{max(width, 0.15):.2f}", "style": style, "title": title}
@@ -64,19 +65,19 @@ def _strips(catalog: Catalog, now: datetime, only: str | None = None) -> list[di
         for run in strip["runs"]:
             style = "missed" if run["status"] == "missed" else "asked" if run["on_demand"] else "scheduled"
             strip["bars"].append(bar(run["start"], (run["end"] - run["start"]).total_seconds(), style, run))
-    return strips
+    return {"strips": strips, "now": now, "span": format_seconds(span.total_seconds())}
 
 
 @require_safe
 def calendar(request: HttpRequest) -> HttpResponse:
     catalog, now = current_catalog(), timezone.now()
-    return page(request, "calendar.html", catalog, strips=_strips(catalog, now), now=now)
+    return page(request, "calendar.html", catalog, **_calendar(catalog, now))
 
 
 @require_safe
 def host(request: HttpRequest, name: str) -> HttpResponse:
     catalog, now = current_catalog(), timezone.now()
-    about, strips = host_in_full(catalog, name, now), _strips(catalog, now, name)
+    about, shown = host_in_full(catalog, name, now), _calendar(catalog, now, name)
     facts = [
         (_fact_name(key), _fact_value(key, value)) for key, value in sorted(flattened(about["facts"] or {}).items())
     ]
@@ -88,7 +89,5 @@ def host(request: HttpRequest, name: str) -> HttpResponse:
         )
         for event in about["events"]
     ]
-    runs = strips[0]["runs"][::-1][:_MOST_RUNS_LISTED]
-    return page(
-        request, "host.html", catalog, host=about, strips=strips, now=now, facts=facts, events=events, runs=runs
-    )
+    runs = shown["strips"][0]["runs"][::-1][:_MOST_RUNS_LISTED]
+    return page(request, "host.html", catalog, host=about, facts=facts, events=events, runs=runs, **shown)

@@ -8,6 +8,7 @@ import click
 import msgspec
 
 from meshglass.cli.centre import centre_options, find_centre
+from meshglass.cli.describe import describe
 from meshglass.cli.options import print_json
 from probes.errors import MeshglassError
 from probes.results import Result
@@ -36,8 +37,6 @@ def run(
     TEST is a test of the mesh, a kind or a tool. Settings are those of the mesh file, such as streams=4.
     A result joins the history only if it is of a test of the mesh with nothing changed.
     """
-    from meshglass.cli.measuring import _describe as describe
-
     if odd := [setting for setting in settings if "=" not in setting]:
         raise MeshglassError(f"'{odd[0]}' is not KEY=VALUE, such as streams=4")
     wish = {"test": test, "source": source, "dest": dest, "ip_version": ip_version}

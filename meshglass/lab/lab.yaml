@@ -9,9 +9,11 @@ tests:
   bulk: {kind: throughput, mesh: all, every: 40s, duration: 1s, bandwidth: 100Mbps}
   ping: {kind: rtt, mesh: all, every: 15s}
   path: {kind: trace, mesh: all, every: 30s}
+  mtu: {kind: trace, tool: tracepath, mesh: all, every: 30s}
 grids:
   loss: {test: owamp, metric: loss, warning: 0.1%, critical: 1%, window: 1m}
   speed: {test: bulk, metric: throughput, warning: 80Mbps, critical: 50Mbps}
   delay: {test: owamp, metric: delay, warning: 10ms, critical: 50ms}
   rtt: {test: ping, metric: rtt, warning: 20ms, critical: 100ms}
   route: {test: path, metric: route}
+  mtu: {test: mtu, metric: mtu}
