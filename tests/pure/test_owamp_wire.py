@@ -58,7 +58,7 @@ def test_stop_sessions_with_skip_ranges_is_as_owping_writes_it():
 
 @pytest.mark.parametrize("name", ["loss5", "loss80", "dups", "reorder"])
 def test_figures_agree_with_owstats(name):
-    rows = [line.split() for line in recording(f"owamp/same-{name}.R.txt").splitlines()]
+    rows = [line.split() for line in recording(f"owamp/same-{name}.R.txt").splitlines() if line[:1].isdigit()]
     summary = recording(f"owamp/same-{name}.M.txt")
     theirs = dict(re.findall(r"(?m)^(\w+)\t(\S+)", summary))
 
