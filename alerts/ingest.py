@@ -101,14 +101,15 @@ def _take(results: list[tuple[int, Result]], now: datetime, reporter: str | None
 def _answer_runs(results: list[tuple[int, Result]], reporter: str | None) -> Receipt:
     """Give each result to whoever asked for it. One that also names a test is counted with its series."""
     receipt = Receipt(0, 0, [])
-    for index, result in results:
-        is_new = ondemand.record(result, reporter)
-        if result.test:
-            continue
-        if is_new is None:
-            receipt.rejected.append(Rejection(index, f"there is no run {result.run} that this token may answer"))
+    for index, result in sorted(results, key=lambda item: item[1].run or 0):  # one order of locking
+        try:
+            is_new = ondemand.record(result, reporter)
+        except MeshglassError as error:
+            if not result.test:
+                receipt.rejected.append(Rejection(index, str(error)))
         else:
-            receipt.stored, receipt.duplicates = receipt.stored + is_new, receipt.duplicates + (not is_new)
+            if not result.test:
+                receipt.stored, receipt.duplicates = receipt.stored + is_new, receipt.duplicates + (not is_new)
     return receipt
 
 

@@ -9,6 +9,7 @@ class SeriesState(models.Model):
     series = models.OneToOneField(Series, models.PROTECT, primary_key=True)
     test = models.TextField(db_index=True)
     newest = models.FloatField(null=True)  # Unix time of the newest result judged
+    not_before = models.FloatField(null=True)  # when an end last moved; earlier results are of another path
     states = models.JSONField(default=dict)  # grid -> state, as of its last Transition
     memory = models.BinaryField(null=True)  # grid -> alerts.judge.Memory, as MessagePack
 

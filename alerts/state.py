@@ -1,5 +1,6 @@
 """Keeping the current-state table: judge new results, replay history after a change, sweep the silent."""
 
+import math
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 from functools import lru_cache
@@ -21,7 +22,7 @@ _KEEP_TRANSITIONS = timedelta(days=400)
 _MOST_REPLAYED = 2000  # results of one series
 _REPLAYED_AT_ONCE = 50_000
 
-_Row = tuple[int, float | None, str, bytes | None]  # series, newest, states, memory
+_Row = tuple[int, float | None, str, bytes | None, float]  # series, newest, states, memory, not_before
 
 _decode_memory = msgspec.msgpack.Decoder(dict[str, Memory]).decode
 _encode_memory = msgspec.msgpack.Encoder().encode
@@ -61,14 +62,14 @@ class _Changes:
     def lock(ids: Iterable[int]) -> list[_Row]:
         with binary_cursor() as cursor:
             cursor.execute(
-                "SELECT series_id, newest, states::text, memory FROM alerts_seriesstate"
+                "SELECT series_id, newest, states::text, memory, coalesce(not_before, 0) FROM alerts_seriesstate"
                 " WHERE series_id = ANY(%s::int[]) ORDER BY series_id FOR NO KEY UPDATE",
                 [array_parameter(list(ids), "int")],
             )
             return list(cursor.fetchall())
 
     def add(self, row: _Row, grids: list[Grid], newest: float | None, memories: dict[str, Memory]) -> None:
-        series_id, was_newest, recorded, _ = row
+        series_id, was_newest, recorded, *_ = row
         before, after = _decode_states(recorded), {}
         for grid in grids:
             old = before.get(grid.name, "pending")
@@ -109,17 +110,17 @@ def judge_new(catalog: Catalog, entries: Iterable[Entry], now: float) -> None:
     if not by_series:
         return
     for row in changes.lock(by_series):
-        series_id, newest, _, blob = row
+        series_id, newest, _, blob, not_before = row
         results = by_series[series_id]
         series, latest, _ = results[-1]
-        if newest is not None and latest <= newest:
+        if latest < not_before or (newest is not None and latest <= newest):
             continue
         grids, memories = grids_of[series.test], memories_in(blob)
         for grid in grids:
             memory = memories.get(grid.name) or memories.setdefault(grid.name, Memory())
             limits = limits_for(grid, series)
             for _, time, result in results:
-                if time > memory.time:
+                if time > memory.time and time >= not_before:
                     judge(memory, grid, limits, result, time)
         changes.add(row, grids, latest, memories)
     changes.save()
@@ -138,7 +139,7 @@ def follow_mesh(old: Catalog, new: Catalog, now: float) -> None:
     for test, grids in grids_by_test(new).items():
         known = [info for info in new.active_by_test[test] if info.id in old.series]
         if afresh := [info.id for info in known if info.touches(moved)]:
-            _forget(afresh)
+            _forget(afresh, now)
         same_grids = old_grids.get(test) == grids
         series = [i for i in known if not i.touches(moved) and not (same_grids and old.series[i.id].active)]
         every_s = new.mesh.tests[test].every_s
@@ -148,12 +149,12 @@ def follow_mesh(old: Catalog, new: Catalog, now: float) -> None:
             _replay(series[first : first + step], grids, old_grids.get(test, []), depth, now)
 
 
-def _forget(ids: list[int]) -> None:
+def _forget(ids: list[int], now: float) -> None:
     with connection.cursor() as cursor:
         cursor.execute(
-            "UPDATE alerts_seriesstate SET newest = NULL, states = '{}', memory = NULL"
+            "UPDATE alerts_seriesstate SET newest = NULL, states = '{}', memory = NULL, not_before = %s"
             " WHERE series_id = ANY(%s::int[])",
-            [array_parameter(ids, "int")],
+            [now, array_parameter(ids, "int")],
         )
 
 
@@ -161,8 +162,8 @@ def _replay(series: Sequence[SeriesInfo], grids: list[Grid], old_grids: list[Gri
     history, changes = _by_series(read.latest(series, read.BEGINNING, depth)), _Changes(now)
     infos = {info.id: info for info in series}
     for row in changes.lock(infos):
-        series_id, newest, _, blob = row
-        results = [entry for entry in history.get(series_id, ()) if newest is None or entry.time <= newest]
+        series_id, newest, _, blob, not_before = row
+        results = [entry for entry in history.get(series_id, ()) if not_before <= entry.time <= (newest or math.inf)]
         newest = newest or (results[-1].time if results else None)
         before, memories = memories_in(blob), {}
         for grid in grids:

@@ -151,7 +151,7 @@ def _take_starting(catalog: Catalog, ready: dict[str, Host], now: datetime) -> l
     too_late.update(status=Run.Status.MISSED)
 
     starting = list(booked.filter(start__lte=now + _DISPATCH_AHEAD))
-    agents = {host.name: host for host in Host.objects.all()} if any(run.spec for run in starting) else {}
+    agents = {host.name: host for host in Host.objects.all()} if starting else {}
     orders = [_orders(run, catalog, agents) for run in starting]
     sendable = [
         (ready[name], order) for parts in orders if parts.keys() <= ready.keys() for name, order in parts.items()
@@ -167,14 +167,17 @@ def _orders(run: Run, catalog: Catalog, agents: dict[str, Host]) -> dict[str, Or
     order = Order(run.id, test, run.source, run.dest, run.start.timestamp(), run.end.timestamp())
     ends = [name for name in (run.dest, run.source) if mesh.hosts[name].agent]
     if run.spec is None:
-        return dict.fromkeys(ends, order)
+        # Its plan may not yet have the port of a peer that has just joined or restarted.
+        peers = {run.source: agents[run.dest], run.dest: agents[run.source]}
+        ports = {name: peers[name].iperf3_port if mesh.hosts[peers[name].name].agent else None for name in ends}
+        return {name: msgspec.structs.replace(order, peer_port=port) for name, port in ports.items()}
     spec: Spec = msgspec.convert(run.spec, Spec)
     tasks = {name: task_for(name, test, spec, max(5, order.end - order.start), path, mesh, agents) for name in ends}
     return {name: msgspec.structs.replace(order, task=task) for name, task in tasks.items() if task}
 
 
 def close_runs(now: datetime) -> None:
-    """Record whether each finished run gave a result, and book a missed one again."""
+    """Record whether each finished run gave a result, and book a missed one again, but only once."""
     with transaction.atomic(), connection.cursor() as cursor:
         hold(Lock.MESH, shared=True)
         hold(Lock.BOOKING)
@@ -183,12 +186,14 @@ def close_runs(now: datetime) -> None:
                  SELECT id, "end", asked_by IS NULL AND EXISTS (
                    SELECT FROM throughput t WHERE t.series_id = r.series_id
                    AND t.ts BETWEEN r.start - interval '10 s' AND r."end") AS answered
-                 FROM probes_run r WHERE status = 'dispatched' AND "end" < %(now)s),
+                 FROM probes_run r WHERE status = 'dispatched' AND "end" < %(now)s FOR NO KEY UPDATE SKIP LOCKED),
                closed AS (
                  UPDATE probes_run r SET status = CASE WHEN answered THEN 'done' ELSE 'missed' END FROM ended
                  WHERE r.id = ended.id AND status = 'dispatched' AND (answered OR ended."end" < %(overdue)s)
-                 RETURNING series_id, status, asked_by)
+                 RETURNING series_id, status, asked_by, start)
                UPDATE probes_series SET due = %(now)s WHERE due > %(far_off)s
-                 AND id IN (SELECT series_id FROM closed WHERE status = 'missed' AND asked_by IS NULL)""",
+                 AND id IN (SELECT series_id FROM closed c WHERE status = 'missed' AND asked_by IS NULL
+                   AND (SELECT status FROM probes_run WHERE series_id = c.series_id AND start < c.start
+                        ORDER BY start DESC LIMIT 1) IS DISTINCT FROM 'missed')""",
             {"now": now, "overdue": now - _RESULT_GRACE, "far_off": now + _WORTH_A_RETRY},
         )

@@ -19,23 +19,22 @@ _OWAMP_PORTS, _TWAMP_PORTS, _IPERF3_PORTS = (861, 8861), (862, 8862), (5201,)
 _PORT_OF_KIND = {"latency": "owamp_port", "rtt": "twamp_port", "throughput": "iperf3_port"}
 
 
-def _mesh_version(catalog: Catalog) -> str:
+def _basis(catalog: Catalog, host: Host) -> str:
+    """The part of a plan's version without which its agent cannot follow an order."""
+    return f"{catalog.revision[1].timestamp() if catalog.revision else 0:.6f}-{broker.fingerprint(host)}-"
+
+
+def _plan_version(catalog: Catalog, host: Host) -> str:
     changed = Host.objects.aggregate(at=Max("contact_changed"))["at"]
-    applied = catalog.revision[1].timestamp() if catalog.revision else 0
-    return f"{applied:.6f}-{changed.timestamp() if changed else 0:.6f}"
-
-
-def _plan_version(mesh_version: str, host: Host) -> str:
-    return f"{mesh_version}-{broker.fingerprint(host)}"
+    return f"{_basis(catalog, host)}{changed.timestamp() if changed else 0:.6f}"
 
 
 def ready_hosts(catalog: Catalog, now: datetime) -> dict[str, Host]:
     """Agents that could start a run now. An order for any other would rot in its queue."""
-    version = _mesh_version(catalog)
     return {
         host.name: host
-        for host in Host.objects.filter(takes_commands=True, iperf3_port__isnull=False)
-        if host.plan_version == _plan_version(version, host) and not host.is_silent(now, catalog.mesh.check_in_s)
+        for host in Host.objects.filter(takes_commands=True, iperf3_port__isnull=False).defer("facts")
+        if host.plan_version.startswith(_basis(catalog, host)) and not host.is_silent(now, catalog.mesh.check_in_s)
     }
 
 
@@ -69,7 +68,7 @@ def check_in(host: Host, status: CheckIn, catalog: Catalog, centre_host: str, no
         # Strictly after every earlier change, even if requests commit out of order.
         latest = Host.objects.aggregate(at=Max("contact_changed"))["at"] or now
         Host.objects.filter(pk=host.pk).update(contact_changed=max(now, latest + now.resolution))
-    version = _plan_version(_mesh_version(catalog), host)
+    version = _plan_version(catalog, host)
     if version == status.plan_version:
         return None
     return _plan(host, version, catalog, centre_host)
@@ -123,8 +122,8 @@ def task_for(
     if spec.needs_peer:
         field = _PORT_OF_KIND[spec.kind]
         port = getattr(peer_agent if peer.agent else peer, field)
-        if port is None and peer.agent:
-            return None  # it has not joined
+        if port is None and peer.agent and spec.kind != "throughput":
+            return None  # it has not joined; a throughput run gets the port with its order
     same_kernel = peer.agent and peer_agent.clock_id != "" and peer_agent.clock_id == agents[name].clock_id
     return Task(
         test=test,

@@ -16,7 +16,7 @@ from probes.locks import Lock, hold
 from probes.mesh import document, specreader
 from probes.mesh.model import LatencySpec, Mesh, RttSpec, Spec, Test, ThroughputSpec, TraceSpec
 from probes.models import Run
-from probes.results import IpVersion, Result
+from probes.results import IpVersion, Result, contradiction
 from probes.text import suggest
 
 _MOST_WAITING = 20  # for one host, so that a script in a loop cannot book it for hours
@@ -76,10 +76,11 @@ def _require_agents(wish: Wish, spec: Spec, catalog: Catalog, now: datetime) -> 
     if runner is None:
         raise MeshglassError(f"no agent can run a {spec.kind} test from {wish.source} to {wish.dest}")
     ready = fleet.ready_hosts(catalog, now)
+    waiting = Run.objects.on_demand().filter(status__in=[Run.Status.BOOKED, Run.Status.DISPATCHED], end__gt=now)
     for name in (wish.source, wish.dest) if spec.needs_peer else (runner,):
         if catalog.mesh.hosts[name].agent and name not in ready:
             raise MeshglassError(f"the agent on {name} is not taking commands now")
-        if Run.objects.filter(Q(source=name) | Q(dest=name), end__gt=now).on_demand().count() >= _MOST_WAITING:
+        if waiting.filter(Q(source=name) | Q(dest=name)).count() >= _MOST_WAITING:
             raise MeshglassError(f"{name} already has {_MOST_WAITING} runs waiting; try again when some have ended")
 
 
@@ -106,11 +107,12 @@ def request_run(wish: Wish, asked_by: str, now: datetime) -> Run:
     return run
 
 
-def record(result: Result, reporter: str | None) -> bool | None:
-    """Keep a result with the run that it answers. False if it already has one; None if there is no such run."""
-    runs = Run.objects.filter(pk=result.run or 0).on_demand()
-    if reporter:
-        runs = runs.filter(Q(source=reporter) | Q(dest=reporter))
-    if runs.filter(result__isnull=True).update(result=msgspec.to_builtins(result), status=Run.Status.DONE):
-        return True
-    return False if runs.exists() else None
+def record(result: Result, reporter: str | None) -> bool:
+    """Keep a result with the run that it answers. False if that already has one."""
+    run = Run.objects.on_demand().filter(pk=result.run or 0, source=result.source, dest=result.dest).first()
+    if run is None or run.spec is None or reporter not in (None, run.source, run.dest):
+        raise MeshglassError(f"there is no run {result.run} on that path that this token may answer")
+    if problem := contradiction(result, run.spec["kind"]):
+        raise MeshglassError(problem)
+    unanswered = Run.objects.filter(pk=run.pk, result__isnull=True)
+    return bool(unanswered.update(result=msgspec.to_builtins(result), status=Run.Status.DONE))

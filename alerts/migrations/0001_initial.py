@@ -22,6 +22,7 @@ class Migration(migrations.Migration):
                 ),
                 ("test", models.TextField(db_index=True)),
                 ("newest", models.FloatField(null=True)),
+                ("not_before", models.FloatField(null=True)),
                 ("states", models.JSONField(default=dict)),
                 ("memory", models.BinaryField(null=True)),
             ],

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shutil
 import threading
 import time
 from collections.abc import Callable
@@ -24,6 +25,7 @@ log = logging.getLogger(__name__)
 
 _WORST_CLOCK_S = 5
 _SURVEY_S = 60
+_LEAST_FREE_BYTES = 1_000_000
 
 
 def _clock_id() -> str:
@@ -67,6 +69,15 @@ class Link:
             log.error("cannot save the plan: %s", error)
         self._adopt(plan)
 
+    def _own_problem(self) -> str | None:
+        """What would keep this host's results from the grid, though it checks in."""
+        if abs(offset_s := self.clock_offset_s) > _WORST_CLOCK_S:
+            return f"its clock is {format_seconds(abs(offset_s))} {'slow' if offset_s > 0 else 'fast'}"
+        with suppress(OSError):
+            if shutil.disk_usage(self._plan_file.parent).free < _LEAST_FREE_BYTES:
+                return "the disk that holds its spool is full"
+        return None
+
     def _survey(self) -> Facts:
         addresses = []
         for address in self.plan.addresses:
@@ -76,11 +87,9 @@ class Link:
 
     def check_in(self) -> None:
         status, asked = msgspec.structs.replace(self.status, plan_version=self.plan.version), time.time()
-        if abs(offset_s := self.clock_offset_s) > _WORST_CLOCK_S:
-            problem = f"its clock is {format_seconds(abs(offset_s))} {'slow' if offset_s > 0 else 'fast'}"
-            status = msgspec.structs.replace(
-                status, listening=msgspec.structs.replace(status.listening, problem=problem)
-            )
+        if problem := self._own_problem():
+            listening = msgspec.structs.replace(status.listening, problem=problem)
+            status = msgspec.structs.replace(status, listening=listening)
         if self.plan.addresses and time.monotonic() >= self._survey_due:
             status = msgspec.structs.replace(status, facts=self._survey())
             asked = time.time()

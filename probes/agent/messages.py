@@ -89,3 +89,4 @@ class Order(Struct, frozen=True):
     start: float
     end: float
     task: Task | None = None  # on demand; otherwise it is the one of those names in the agent's plan
+    peer_port: Port | None = None

@@ -11,7 +11,7 @@ from probes.addresses import resolve
 from probes.agent.link import Link
 from probes.agent.messages import Order, Task
 from probes.agent.spool import Spool
-from probes.agent.tasks import admit, measure
+from probes.agent.tasks import admitted, measure
 from probes.errors import ProbeError
 from probes.mesh.model import ThroughputSpec
 from probes.policy import Policy
@@ -35,7 +35,8 @@ class Orders:
         if task := order.task:
             return task if (task.local, task.ip_version) in plan.addresses and task.peer in plan.targets else None
         series = (order.test, order.source, order.dest)
-        return next((task for task in plan.tasks if (task.test, task.source, task.dest) == series), None)
+        task = next((task for task in plan.tasks if (task.test, task.source, task.dest) == series), None)
+        return task and replace(task, peer_port=order.peer_port or task.peer_port)
 
     def carry_out(self, order: Order) -> None:
         task = self._task_for(order)
@@ -48,7 +49,7 @@ class Orders:
             return
         result: Result | None
         try:
-            admit(task, self._policy)
+            task = admitted(task, self._policy)
             if isinstance(task.spec, ThroughputSpec):
                 result = self._in_slot(task, task.spec, wait_s, min(order.end - order.start, task.spec.slot_s))
             else:
@@ -61,7 +62,9 @@ class Orders:
             later = timedelta(seconds=0 if task.leads else min(20, max(0, wait_s) + order.end - order.start))
             result = task.label(failure(task.spec.kind, error, time=datetime.now(UTC) + later))
         if result and not self._stopping.is_set():  # a tool that we killed has not failed
-            self._spool.add([replace(result, run=order.run) if order.task else result])
+            # On the centre's clock, like its slot, or the centre would not match the two.
+            dated = (result.time or datetime.now(UTC)) + timedelta(seconds=self._link.clock_offset_s)
+            self._spool.add([replace(result, time=dated, run=order.run if order.task else None)])
 
     def _in_slot(self, task: Task, spec: ThroughputSpec, wait_s: float, length_s: float) -> Result | None:
         end = time.monotonic() + wait_s + length_s - 0.1

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 
 from probes.agent.messages import Plan, Task
 from probes.agent.spool import Spool
-from probes.agent.tasks import admit, measure
+from probes.agent.tasks import admitted, measure
 from probes.errors import ProbeError
 from probes.policy import Policy
 from probes.results import failure
@@ -52,8 +52,7 @@ class Periodic:
         if task not in self._tasks or stopping.is_set():
             return
         try:
-            admit(task, self._policy)
-            result = measure(task, self._policy)
+            result = measure(admitted(task, self._policy), self._policy)
         except ProbeError as error:
             result = task.label(failure(task.spec.kind, error, time=datetime.now(UTC)))
         except Exception:

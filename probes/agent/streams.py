@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from probes.addresses import ip_version_of, resolve
 from probes.agent.messages import Task
-from probes.agent.tasks import admit
+from probes.agent.tasks import admitted
 from probes.errors import ProbeError
 from probes.mesh.model import LatencySpec
 from probes.owamp import client, clock, wire
@@ -50,8 +50,8 @@ async def run_stream(
 ) -> None:
     async def run_interval(start: float, end: float, earlier: list[asyncio.Task[None]]) -> None:
         try:
-            admit(task, policy, await resolved(task.peer, task.ip_version))
-            results = await _measure_interval(task, spec, pacer, start, end)
+            allowed = admitted(task, policy, await resolved(task.peer, task.ip_version))
+            results = await _measure_interval(allowed, spec, pacer, start, end)
         except ProbeError as error:
             await asyncio.sleep(min(task.every_s + _SETUP_S, end - time.time()))
             results = [failure("latency", error, time=_moment(end))]
@@ -81,7 +81,7 @@ async def _measure_interval(task: Task, spec: LatencySpec, pacer: Pacer, start: 
     while True:
         try:
             session = client.Session(
-                peer=await resolved(task.peer, task.ip_version),
+                peer=task.peer,
                 local=await resolved(task.local, task.ip_version),
                 port=task.peer_port or wire.DEFAULT_PORT,
                 dscp=spec.dscp,

@@ -15,8 +15,9 @@ _HEADER_BYTES = 84  # near enough for OWAMP, TWAMP and ping, in either family
 _OWPING_OVERHEAD_S = 4
 
 
-def admit(task: Task, policy: Policy, peer: str | None = None) -> None:
-    """Raises ProbeError if the policy does not allow this test with that peer now."""
+def admitted(task: Task, policy: Policy, peer: str | None = None) -> Task:
+    """The task, held to the address that the policy allowed. Raises ProbeError if it does not allow it now."""
+    peer = peer or resolve(task.peer, task.ip_version)
     spec = task.spec
     rate_bps: float | None
     if isinstance(spec, ThroughputSpec):
@@ -29,14 +30,13 @@ def admit(task: Task, policy: Policy, peer: str | None = None) -> None:
     else:
         duration_s, rate_bps = 0, 0
     tool = "owamp" if isinstance(spec, LatencySpec) else spec.tool
-    if refusal := policy.admit(
-        peer or resolve(task.peer, task.ip_version), tool, duration_s, rate_bps, datetime.now(UTC)
-    ):
+    if refusal := policy.admit(peer, tool, duration_s, rate_bps, datetime.now(UTC)):
         raise ProbeError("refused", f"{task.source if task.outgoing else task.dest} refused: {refusal}")
+    return task if spec.kind == "http" else replace(task, peer=peer)  # HTTP needs the name
 
 
 def measure(task: Task, policy: Policy, deadline_s: float | None = None) -> Result:
-    from probes.tools.measure import run_tool  # late: the stream process needs only `admit`
+    from probes.tools.measure import run_tool  # late: the stream process needs only `admitted`
 
     spec, packets = task.spec, 0
     if isinstance(spec, LatencySpec):

@@ -13,6 +13,8 @@ from probes.mesh.model import DnsSpec, HttpSpec, LatencySpec, PluginSpec, RttSpe
 
 Reader = Callable[[Value], Any]
 
+LONGEST_RUN_S = 300  # a run under way is not stopped, even if its test is removed
+
 TOOLS = {
     "latency": ["owamp", "owping"],
     "rtt": ["ping", "twamp", "twamp-light"],
@@ -137,6 +139,10 @@ def read_spec(kind: str, test: Value, settings: dict[str, Value], base: Spec | N
     spec = replace(base, **fields) if base else _TYPES[kind](**fields)
     if isinstance(spec, ThroughputSpec):
         _check_throughput(spec, test, settings)
+    if isinstance(spec, RttSpec) and spec.count * spec.interval_s > LONGEST_RUN_S:
+        test.fail(
+            f"{spec.count} packets x {spec.interval_s:g} s is over {LONGEST_RUN_S} s. Lower `count` or `interval`."
+        )
     return spec
 
 

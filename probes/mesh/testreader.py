@@ -9,7 +9,7 @@ from probes import units
 from probes.mesh.document import Value
 from probes.mesh.hostreader import named_entries, read_members
 from probes.mesh.model import IPV6_SUFFIX, Host, LatencySpec, Mesh, RttSpec, Test, TraceSpec
-from probes.mesh.specreader import KEYS, KIND_OF_TOOL, read_seconds, read_spec
+from probes.mesh.specreader import KEYS, KIND_OF_TOOL, LONGEST_RUN_S, read_seconds, read_spec
 
 MAX_TESTS = 500
 MAX_PAIRS = 1_000_000
@@ -66,8 +66,8 @@ def _read_test(name: str, value: Value, hosts: dict[str, Host]) -> WrittenTest:
             f"{spec.packets_per_s} packets a second for {units.format_seconds(every_s)} is more than "
             f"{MAX_PACKETS_PER_RESULT:,} packets to a result. Lower one of them."
         )
-    if spec.tool == "owping" and every_s < 10:
-        every.fail("owping takes some seconds to start and to finish. Use `every: 10s` or more.")
+    if spec.tool == "owping" and not 10 <= every_s <= LONGEST_RUN_S:
+        every.fail("owping runs once for each result. Use an `every` from 10s to 5m.")
     if isinstance(spec, RttSpec) and spec.count * spec.interval_s > every_s:
         needed = units.format_seconds(spec.count * spec.interval_s)
         every.fail(f"{spec.count} pings x {spec.interval_s:g} s take {needed}. Raise `every` or lower `count`.")

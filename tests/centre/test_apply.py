@@ -65,6 +65,12 @@ def test_a_host_at_a_new_address_is_not_green_on_the_old_ones_results(centre):
     centre.apply(MESH.replace("192.0.2.2", "192.0.2.22"))
 
     assert centre.letters() == ".pop.ppp."
+    centre.post(result("b", "a", ago_s=1))  # it was still in a spool
+    centre.apply(MESH.replace("192.0.2.2", "192.0.2.22").replace("0.1%", "0.2%"))
+    assert centre.letters() == ".pop.ppp."
+    centre.wait(1)
+    centre.post(result("a", "b"))
+    assert centre.letters() == ".oop.ppp."
 
 
 def test_who_runs_what(centre):

@@ -67,7 +67,7 @@ def test_an_absent_host_gets_no_orders_and_no_burst_on_its_return(centre):
     assert set(back.values()) == {1}
 
 
-def test_a_run_with_no_result_is_a_recorded_miss_and_is_tried_again(centre):
+def test_a_run_with_no_result_is_a_recorded_miss_and_is_tried_again_once(centre):
     centre.join(centre.agent("a"), centre.agent("b"))
     first = run_for(centre, 40, "ab")[0][1]
     ago_s = timezone.now().timestamp() - first.start - 1
@@ -78,6 +78,9 @@ def test_a_run_with_no_result_is_a_recorded_miss_and_is_tried_again(centre):
     assert list(Run.objects.order_by("start").values_list("status", flat=True)) == ["done", "missed"]
     centre.wait(300)
     assert {(order.source, order.dest) for _, order in run_for(centre, 60, "ab")} == {(first.dest, first.source)}
+    centre.wait(300)
+    booking.close_runs(timezone.now())
+    assert run_for(centre, 60, "ab") == []
 
 
 def test_a_removed_test_is_not_dispatched(centre):

@@ -66,6 +66,20 @@ def test_a_third_host_cannot_answer_a_run(centre, agents):
     assert "no run" in receipt["rejected"][0]["error"]
 
 
+def test_an_answer_must_fit_its_run(centre, agents):
+    run = ask(centre, "iperf3")
+
+    receipt = centre.post(result(test=None, run=run["id"]), result("b", "a", test=None, run=run["id"], error="x"))
+
+    assert (receipt["stored"], len(receipt["rejected"])) == (0, 2)
+
+
+def test_another_hosts_restart_does_not_hold_up_a_run(centre, agents):
+    centre.check_in(agents["c"], clock_id="rebooted")
+
+    assert orders_of(ask(centre), run_for(centre, 8, "ab")).keys() == {"a", "b"}
+
+
 def test_a_run_with_no_result_ends_as_missed(centre, agents):
     run = ask(centre, "twamp")
     assert list(orders_of(run, run_for(centre, 6, "abc"))) == ["a"]
@@ -85,6 +99,7 @@ def test_a_run_with_no_result_ends_as_missed(centre, agents):
         ({"strems": 2}, "strems: unknown key 'strems'. Did you mean 'streams'?"),
         ({"duration": "1h"}, "duration: 1h is out of range"),
         ({"protocol": "udp"}, "a UDP test does not slow down"),
+        ({"test": "ping", "count": 1000, "interval": "10s"}, "is over 300 s"),
         ({"test": "dns"}, "the key 'query' is missing"),
     ],
 )
@@ -95,6 +110,9 @@ def test_a_bad_wish_says_why(centre, agents, wish, error):
 def test_a_silent_agent_or_a_long_queue_is_refused_at_once(centre, agents):
     assert all("id" in ask(centre) for _ in range(20))
     assert "already has 20 runs waiting" in ask(centre)["error"]
+    centre.apply(MESH + "name: Renamed")
+    centre.join(*agents.values())
+    assert "id" in ask(centre)  # cancelled runs do not count
     centre.wait(60)
     assert ask(centre)["error"] == "the agent on a is not taking commands now"
 

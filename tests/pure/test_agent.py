@@ -2,6 +2,7 @@ import sqlite3
 import sys
 import threading
 import time
+from datetime import UTC, datetime
 
 import msgspec
 import pytest
@@ -156,6 +157,17 @@ def test_an_order_that_is_late_or_not_in_the_plan_is_not_run(carry_out):
     elsewhere = order(task=replace(TASK, peer="127.0.0.99"))
 
     assert carry_out([order(late_s=3), order(dest="stranger"), elsewhere]) == []
+
+
+def test_a_result_is_dated_on_the_centres_clock_like_its_slot(spool, tmp_path, monkeypatch):
+    link = Link(None, spool, tmp_path / "plan", None)
+    link.plan, link.clock_offset_s = Plan(tasks=(TASK,)), 25
+    monkeypatch.setattr(orders, "measure", lambda *_: Result(outcome="measured", time=datetime.now(UTC)))
+    slot = order(late_s=-25)
+
+    orders.Orders(link, spool, Policy(), threading.Event()).carry_out(slot)
+
+    assert slot.start < waiting(spool)[0].time.timestamp() < slot.end
 
 
 def test_an_order_delivered_twice_runs_once(carry_out):
