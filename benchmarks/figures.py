@@ -1,6 +1,7 @@
 """What the stream benchmark measures of each contender, and how it reads a process tree's cost."""
 
 import subprocess
+import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -29,6 +30,7 @@ class Figures:
     lost: int = 0
     host_dropped: int | None = None
     failures: list[str] = field(default_factory=list)
+    whole_life_us_per_packet: float | None = None  # for a program that runs one session and exits
     note: str = ""
 
     @property
@@ -71,6 +73,26 @@ def watch(roots: Sequence[int], seconds: float) -> Cost:
             memory.append(process.memory_full_info())
     cores = (sum(after.values()) - sum(before.values())) / elapsed_s
     return Cost(cores, len(processes), sum(each.pss for each in memory), sum(each.rss for each in memory))
+
+
+@contextmanager
+def noticing_stalls() -> Iterator[list[float]]:
+    """The seconds for which this idle process stood still. A paused machine makes every sender skip packets."""
+    stalls_s: list[float] = []
+    done = threading.Event()
+
+    def notice() -> None:
+        last = time.time()
+        while not done.wait(0.1):
+            if (gap_s := time.time() - last) > 0.8:
+                stalls_s.append(gap_s)
+            last += gap_s
+
+    threading.Thread(target=notice, daemon=True).start()
+    try:
+        yield stalls_s
+    finally:
+        done.set()
 
 
 def far_addresses(count: int) -> list[str]:

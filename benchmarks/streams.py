@@ -14,7 +14,7 @@ from pathlib import Path
 import click
 
 from benchmarks import streams_agent, streams_blackbox, streams_owping
-from benchmarks.figures import PACKETS_PER_S, Figures
+from benchmarks.figures import PACKETS_PER_S, Figures, noticing_stalls
 
 _CONTENDERS: dict[str, tuple[Callable[[int, float, Path], Figures], tuple[str, ...]]] = {
     "agent": (streams_agent.measure, ()),
@@ -37,6 +37,7 @@ def _column(figures: Figures) -> dict[str, str]:
         "Packets a second, sent plus received": shown(figures.packets_per_s),
         "CPU, % of one core": shown(figures.cost.cores * 100, 1),
         "CPU a packet, us": shown(figures.cpu_us_per_packet, 1),
+        "  from start to exit, us": shown(figures.whole_life_us_per_packet, 1),
         "P95-P50 of the median session, us": shown(_noise_us(figures), 1),
         "P95-P50 of the worst session, us": shown(max(figures.noise_us, default=None), 1),
         "Packets in the whole run": shown(figures.packets),
@@ -54,9 +55,11 @@ def _targets(ours: Figures, reference: Figures | None) -> dict[str, bool]:
         "no loss of our own making": not (ours.lost or ours.host_dropped or ours.failures),
         "under 200 MB, by summed RSS": ours.cost.rss_bytes < _MEMORY_TARGET_BYTES,
     }
-    if reference and ours.cpu_us_per_packet and reference.cpu_us_per_packet:
-        share = ours.cpu_us_per_packet / reference.cpu_us_per_packet
-        targets[f"at most a third of owping's CPU a packet ({share:.2f})"] = share <= 1 / 3
+    if reference and (cpu_us := ours.cpu_us_per_packet):
+        costs_us = {"mid-session": reference.cpu_us_per_packet, "start to exit": reference.whole_life_us_per_packet}
+        for span, cost_us in costs_us.items():
+            if cost_us:
+                targets[f"at most a third of owping's CPU, {span} ({cpu_us / cost_us:.2f})"] = cpu_us <= cost_us / 3
     if reference and (noise_us := _noise_us(ours)) is not None and (theirs_us := _noise_us(reference)):
         targets[f"no more delay noise than owping ({noise_us / theirs_us:.2f})"] = noise_us <= theirs_us
     return targets
@@ -75,8 +78,10 @@ def main(streams: int, seconds: int, only: tuple[str, ...]) -> None:
             click.echo(f"Leaving out {name}: {' and '.join(missing)} not on PATH")
             continue
         click.echo(f"Measuring {name}, from a load average of {os.getloadavg()[0]:.1f}")
-        with tempfile.TemporaryDirectory(prefix="meshglass-streams-") as folder:
+        with tempfile.TemporaryDirectory(prefix="meshglass-streams-") as folder, noticing_stalls() as stalls_s:
             measured[name] = measure(streams, seconds, Path(folder))
+        if stalls_s:
+            click.echo(f"The machine stood still for {sum(stalls_s):.1f} s, which makes senders skip; run it again")
 
     click.echo()
     columns = [_column(figures) for figures in measured.values()]

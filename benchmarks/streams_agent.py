@@ -17,7 +17,7 @@ from probes.results import Result
 
 _EVERY_S = 60
 # A stream's first session is cut short to find its phase; after this, every one is whole.
-_WARM_UP_S = _EVERY_S + 3
+_WARM_UP_S = _EVERY_S + 10
 _UPLOAD_S = 10
 
 
@@ -74,4 +74,7 @@ def measure(streams: int, seconds: float, folder: Path) -> Figures:
     figures.note = (
         "Its CPU includes setting up, summarising, spooling and uploading a session a minute for each stream."
     )
+    if figures.host_dropped:
+        late = sum(result.host_dropped or 0 for result in steady)
+        figures.note += f" Of the packets dropped or skipped, {late:,} were after the warm-up."
     return figures

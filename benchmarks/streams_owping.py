@@ -74,9 +74,8 @@ def measure(streams: int, seconds: float, folder: Path) -> Figures:
     for output in outputs:
         _count(output.read_text(), figures)
     figures.host_dropped = None if figures.failures else packets_asked - figures.packets
-    figures.note = "Its CPU is that of mid-session only, and leaves out owampd."
-    if figures.packets:
-        figures.note += f" From start to exit it took {whole_life_s * 1e6 / figures.packets:.1f} us a packet."
+    figures.whole_life_us_per_packet = whole_life_s * 1e6 / figures.packets if figures.packets else None
+    figures.note = "Its CPU is that of mid-session, unless marked as from start to exit. Both leave out owampd."
     return figures
 
 
