@@ -5,6 +5,7 @@ input, one a line, and it ends when that closes. It answers with the ports that 
 """
 
 import asyncio
+import gc
 import logging
 import signal
 import sys
@@ -25,6 +26,7 @@ from probes.results import Result
 log = logging.getLogger(__name__)
 
 _REFRESH_S = 30
+_START_GAP_S = 0.003
 
 
 class Streams:
@@ -34,6 +36,7 @@ class Streams:
         self._responder = Responder(self._pacer, policy)
         self._running: dict[Task, asyncio.Task[None]] = {}
         self._results: list[Result] = []
+        self._starting = asyncio.Lock()
 
     async def follow(self, plan: Plan) -> Listening:
         latency = {task: task.spec for task in plan.tasks if isinstance(task.spec, LatencySpec)}
@@ -44,8 +47,14 @@ class Streams:
                 self._running.pop(task).cancel()
         for task, spec in latency.items():
             if spec.tool == "owamp" and task not in self._running:
-                self._running[task] = asyncio.create_task(run_stream(task, spec, self._pacer, self._policy, self._emit))
+                self._running[task] = asyncio.create_task(self._stream(task, spec))
         return await self._responder.follow(plan)
+
+    async def _stream(self, task: Task, spec: LatencySpec) -> None:
+        # In turn: hundreds set up at once would miss their first packets.
+        async with self._starting:
+            await asyncio.sleep(_START_GAP_S)
+        await run_stream(task, spec, self._pacer, self._policy, self._emit)
 
     def _emit(self, result: Result) -> None:
         self._results.append(result)
@@ -82,6 +91,7 @@ if __name__ == "__main__":
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the agent too, which closes our input
     allow_many_sockets()
+    gc.set_threshold(10_000)  # by default, the records of every session set off a collection
     spool_file, first_port, end_port, policy_file = sys.argv[1:]
     use_test_ports(range(int(first_port), int(end_port)))
     asyncio.run(_main(Spool(Path(spool_file)), Policy.load(policy_file) if policy_file else Policy()))

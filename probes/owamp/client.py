@@ -58,7 +58,7 @@ def _offsets(session: Session, sid: bytes, most: int | None) -> Sequence[int]:
     if session.packets:
         return array("q", offsets)
     first = next(offsets)  # a session has at least one packet
-    return array("q", [first, *takewhile(lambda offset: session.start + offset < session.end, offsets)])
+    return array("q", [first, *takewhile((session.end - session.start).__gt__, offsets)])
 
 
 async def _request(control: Control, session: Session, our_port: int, sid: bytes, packets: int) -> wire.Request:
@@ -131,7 +131,7 @@ async def _receive(control: Control, session: Session, cleanup: ExitStack) -> Re
 
 
 async def _send(control: Control, session: Session, pacer: Pacer, cleanup: ExitStack) -> Result:
-    udp = cleanup.enter_context(open_test_socket(control.local))
+    udp = cleanup.enter_context(open_test_socket(control.local, only_sends=True))
     # The receiver picks the schedule, so to fill an interval, ask for more than can fit and stop early.
     expected = max(0, session.end - session.start) / clock.SECOND / session.mean_gap_s
     packets = session.packets or math.ceil(expected + 5 * math.sqrt(expected) + 1)

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from probes.errors import ProbeError
-from probes.owamp import clock, wire
-from probes.owamp.udp import ANCILLARY_SIZE, arrival, overflowed, stamp_arrivals
+from probes.owamp import batch, clock, wire
+from probes.owamp.udp import overflowed, stamp_arrivals
 
 _MAX_READS_AT_ONCE = 5000
 _LOST_TTL = 255
@@ -24,28 +24,26 @@ class Receiver:
         self._mistimed = self._mistimed_in_a_row = 0
         self._shortest_delay: int | None = None
         self._timer: asyncio.TimerHandle | None = None
+        # Few enough packets between reads for the default buffer to hold them.
+        self._pause_s = min(2.0, (20 if request.padding < 1500 else 7) * request.mean_gap_s)
         stamp_arrivals(udp)
         udp.connect((request.sender, request.sender_port))
 
     def listen(self) -> None:
         self._drain()
-        pause_s = min(1.0, 10 * self._request.mean_gap_s)
-        self._timer = asyncio.get_running_loop().call_later(pause_s, self.listen)
+        # On a common beat, so that one wake-up serves every receiver: waking costs more than reading.
+        loop, pause_s = asyncio.get_running_loop(), self._pause_s
+        self._timer = loop.call_at(round(loop.time() / pause_s + 1) * pause_s, self.listen)
 
     def stop(self) -> None:
         if self._timer:
             self._timer.cancel()
 
     def _drain(self) -> None:
-        for _ in range(_MAX_READS_AT_ONCE):
-            try:
-                data, ancillary, _, _ = self._udp.recvmsg(wire.PACKET.size, ANCILLARY_SIZE)
-            except BlockingIOError:
-                return
-            except OSError:
-                continue  # a pending ICMP error; reading cleared it
-            if len(data) == wire.PACKET.size:
-                self.record(data, *arrival(ancillary))
+        record, from_unix_ns = self.record, clock.from_unix_ns
+        for arrivals in batch.read(self._udp, _MAX_READS_AT_ONCE):
+            for packet, seconds, nanoseconds, ttl in arrivals:
+                record(packet, from_unix_ns(seconds * 10**9 + nanoseconds), ttl)
 
     def record(self, packet: bytes, arrived: int, ttl: int) -> None:
         number, stamp, error = wire.PACKET.unpack(packet)

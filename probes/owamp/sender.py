@@ -8,6 +8,7 @@ import os
 import random
 import resource
 import socket
+from collections import Counter
 from collections.abc import Sequence
 
 from probes.addresses import family_of
@@ -18,7 +19,8 @@ from probes.owamp.udp import clear_errors, mark_departures, report_errors
 TEST_PORTS = range(8760, 9961)  # the range that perfSONAR firewalls already allow
 
 # Packets due within one tick share a wake-up. Each is stamped as it leaves, so this adds no delay.
-_TICK_S = 0.005
+# A tick is a quarter of the mean gap of the fastest stream, within these bounds.
+_SHORTEST_TICK_S, _LONGEST_TICK_S = 0.005, 0.025
 _ports = TEST_PORTS
 
 
@@ -39,12 +41,14 @@ def allow_many_sockets() -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 65536), most))
 
 
-def open_test_socket(address: str) -> socket.socket:
+def open_test_socket(address: str, *, only_sends: bool = False) -> socket.socket:
+    """Sockets that only send share one port, which leaves the rest of the range to those that receive."""
     try:
         udp = socket.socket(family_of(address), socket.SOCK_DGRAM | socket.SOCK_NONBLOCK)
     except OSError as error:
         raise ProbeError("no_port", f"cannot open a UDP socket: {error.strerror}") from error
-    first = random.randrange(len(_ports))
+    udp.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, only_sends)
+    first = 0 if only_sends else random.randrange(len(_ports))
     for port in itertools.chain(_ports[first:], _ports[:first]):
         try:
             udp.bind((address, port))
@@ -63,6 +67,7 @@ class Sender:
         self._udp, self._start, self._offsets = udp, request.start, offsets
         # Half the timeout is left for the path, so that our own lateness is never taken for loss.
         self._latest = request.timeout // 2
+        self.tick_s = min(max(request.mean_gap_s / 4, _SHORTEST_TICK_S), _LONGEST_TICK_S)
         self._padding = os.urandom(request.padding)
         self._error = clock.error_estimate()
         self._next, self._stopped = 0, False
@@ -77,19 +82,20 @@ class Sender:
             return None
         return self._start + self._offsets[self._next]
 
-    def send_next(self, due: int) -> None:
+    def send_next(self, due: int) -> int | None:
+        """Returns when the next one is due."""
         if self._stopped:
-            return
-        number, self._next = self._next, self._next + 1
+            return None
+        number = self._next
+        self._next = following = number + 1
         if not self._send(number, due + self._latest):
-            if self._skips and self._skips[-1][1] == number - 1:
-                self._skips[-1] = (self._skips[-1][0], number)
-            else:
-                self._skips.append((number, number))
+            first = self._skips.pop()[0] if self._skips and self._skips[-1][1] == number - 1 else number
+            self._skips.append((first, number))
+        return self._start + self._offsets[following] if following < len(self._offsets) else None
 
     def _send(self, number: int, deadline: int) -> bool:
         # An ICMP error for an earlier packet fails the next send. That is the path's doing, so try again.
-        for _ in range(2):
+        for _ in (1, 2):
             if (stamp := clock.now()) > deadline:
                 return False
             try:
@@ -111,6 +117,7 @@ class Pacer:
         self._queue: list[tuple[int, int, Sender]] = []
         self._order = itertools.count()
         self._tidy_at = 100  # senders that were stopped early must not pile up
+        self._ticks_s: Counter[float] = Counter()  # of the senders in the queue
         self._timer: asyncio.TimerHandle | None = None
 
     def add(self, sender: Sender) -> None:
@@ -118,23 +125,29 @@ class Pacer:
             if len(self._queue) > self._tidy_at:
                 self._queue = sorted(entry for entry in self._queue if entry[2].next_due is not None)
                 self._tidy_at = 2 * len(self._queue) + 100
+                self._ticks_s = Counter(entry[2].tick_s for entry in self._queue)
+            self._ticks_s[sender.tick_s] += 1
             heapq.heappush(self._queue, (due, next(self._order), sender))
             self._wait()
 
     def _wait(self) -> None:
+        if not self._queue:
+            return
+        loop = asyncio.get_running_loop()
+        when = loop.time() + max(min(self._ticks_s), (self._queue[0][0] - clock.now()) / clock.SECOND)
         if self._timer:
+            if self._timer.when() <= when:
+                return  # or a run of new sessions would put off every packet until it ended
             self._timer.cancel()
-        if self._queue:
-            wait_s = max(_TICK_S, (self._queue[0][0] - clock.now()) / clock.SECOND)
-            self._timer = asyncio.get_running_loop().call_later(wait_s, self._send_due)
+        self._timer = loop.call_at(when, self._send_due)
 
     def _send_due(self) -> None:
         queue, now, self._timer = self._queue, clock.now(), None
         while queue and queue[0][0] <= now:
             due, order, sender = queue[0]
-            sender.send_next(due)
-            if (following := sender.next_due) is None:
+            if (following := sender.send_next(due)) is None:
                 heapq.heappop(queue)
+                self._ticks_s -= Counter([sender.tick_s])
             else:
                 heapq.heapreplace(queue, (following, order, sender))
         self._wait()

@@ -130,7 +130,7 @@ class Server:
             cleanup.enter_context(self._bandwidth.holding(control.peer, math.ceil(rate_bps)))
             cleanup.enter_context(self._packets.holding(control.peer, request.packets))
             cleanup.enter_context(self._door.sessions.holding(control.peer))
-            test_socket = cleanup.enter_context(open_test_socket(control.local))
+            test_socket = cleanup.enter_context(open_test_socket(control.local, only_sends=request.server_sends))
             # Last, so that a test turned away as busy is not counted. Rounded, as a tick is not a decimal.
             self._door.admit(control.peer, round(request.packets * request.mean_gap_s, 2), round(rate_bps))
             port = test_socket.getsockname()[1]

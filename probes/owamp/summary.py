@@ -9,6 +9,7 @@ from probes.owamp import clock, wire
 from probes.results import HISTOGRAM_BUCKET_MS, Delay, Result
 
 _MAX_BUCKETS = 1000
+_MS_PER_TICK = 1000 / clock.SECOND
 
 
 def summarise(records: Iterable[wire.Record], host_dropped: int = 0) -> Result:
@@ -17,7 +18,7 @@ def summarise(records: Iterable[wire.Record], host_dropped: int = 0) -> Result:
     missing: set[int] = set()
     delays_ms: list[float] = []
     errors: set[tuple[int, int]] = set()
-    ttls: Counter[int] = Counter()
+    ttls: list[int] = []
     duplicates = reordered = 0
     previous = -1
     for number, send_error, receive_error, sent_at, received_at, ttl in records:
@@ -30,9 +31,12 @@ def summarise(records: Iterable[wire.Record], host_dropped: int = 0) -> Result:
             duplicates += 1
             continue
         arrived.add(number)
-        delays_ms.append((clock.unwrap(received_at) - clock.unwrap(sent_at)) * 1000 / clock.SECOND)
+        delay_ticks = received_at - sent_at
+        if (received_at ^ sent_at) >> 63:  # only across a wrap of the seconds
+            delay_ticks = clock.unwrap(received_at) - clock.unwrap(sent_at)
+        delays_ms.append(delay_ticks * _MS_PER_TICK)
         errors.add((send_error, receive_error))
-        ttls[ttl] += 1
+        ttls.append(ttl)
 
     lost = len(missing - arrived)
     if not arrived and not lost:
@@ -51,7 +55,7 @@ def summarise(records: Iterable[wire.Record], host_dropped: int = 0) -> Result:
         delay_ms=delay,
         jitter_ms=delay.jitter if delay else None,
         histogram=_histogram(delays_ms) or None,
-        hops=255 - ttls.most_common(1)[0][0] if ttls else None,
+        hops=255 - Counter(ttls).most_common(1)[0][0] if ttls else None,
         clock_trusted=trusted,
         # An unsynchronised clock's estimate means "unknown", whatever number it holds.
         clock_error_ms=round(max(sum(map(clock.error_ms, pair)) for pair in errors), 4) if trusted else None,
@@ -63,7 +67,7 @@ def _histogram(delays_ms: list[float]) -> list[tuple[int, int]]:
     step = 1
     while True:
         width_ms = HISTOGRAM_BUCKET_MS * step
-        counts = Counter(step * (math.ceil if ms >= 0 else math.floor)(ms / width_ms) for ms in delays_ms)
+        counts = Counter([math.ceil(ms / width_ms) if ms >= 0 else math.floor(ms / width_ms) for ms in delays_ms])
         if len(counts) <= _MAX_BUCKETS:
-            return sorted(counts.items())
+            return sorted((step * bucket, count) for bucket, count in counts.items())
         step *= 10

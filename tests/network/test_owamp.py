@@ -8,7 +8,7 @@ import socket
 import subprocess
 import tempfile
 import time
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -73,6 +73,29 @@ def test_a_path_that_drops_everything_is_measured_as_total_loss(monkeypatch):
     monkeypatch.setattr(Sender, "_send", lambda *_: True)
 
     assert [(one.sent, one.lost, one.delay_ms) for one in with_server(both_ways)] == [(100, 100, None)] * 2
+
+
+def test_senders_share_a_port_that_no_receiver_can_take(monkeypatch):
+    port = free_port([LOOPBACK])
+    monkeypatch.setattr("probes.owamp.sender._ports", range(port, port + 2))
+
+    with ExitStack() as cleanup:
+        opened = [cleanup.enter_context(open_test_socket(LOOPBACK, only_sends=n < 3)) for n in range(4)]
+
+        assert [udp.getsockname()[1] for udp in opened] == [port, port, port, port + 1]
+
+
+def test_a_new_session_does_not_put_off_packets_that_are_due():
+    async def first_wake_up_after_each():
+        pacer, wake_ups = Pacer(), []
+        with open_test_socket(LOOPBACK) as udp:
+            for _ in range(3):
+                pacer.add(sender := Sender(udp, a_request(), [0]))
+                sender.stop()
+                wake_ups.append(pacer._timer.when())
+        return wake_ups
+
+    assert len(set(asyncio.run(first_wake_up_after_each()))) == 1
 
 
 def test_a_stranger_is_refused():
