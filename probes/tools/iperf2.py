@@ -116,7 +116,7 @@ def parse(output: str) -> list[Result]:
         retransmits=_sum([line.retransmits for line in whole]),
         congestion=congestion[1] if congestion else None,
         intervals=_intervals(streams, {*whole, *filter(None, offered)}, report.udp) or None,
-        warning=complaint[0] if complaint else None,
+        warning=complaint[0] if complaint else _straggler([line.end_s for line in whole]),
     )
     if report.udp:
         sent, jitters = _sum([line.packets for line in whole]), [line.jitter_ms for line in whole]
@@ -130,6 +130,13 @@ def parse(output: str) -> list[Result]:
             offered_bps=_rate_bps(list(filter(None, offered))) if all(offered) else None,
         )
     return checked("throughput", [result])
+
+
+def _straggler(ends_s: list[float]) -> str | None:
+    """iperf 2.1.8 now and then holds one of several streams for a second, on a path with nothing wrong."""
+    if (late_s := max(ends_s) - min(ends_s)) < 0.9:
+        return None
+    return f"one stream ended {late_s:.1f} s after another, so the rate may read low"
 
 
 def _read(lines: list[str]) -> _Report:

@@ -61,7 +61,8 @@ def test_throughput_against_our_own_one_off_server(tool, reverse, settings):
         server.result(timeout=5)
 
     assert (result.outcome, result.protocol) == ("measured", spec.protocol), result.output
-    assert result.throughput_bps == pytest.approx(20e6, rel=0.4)
+    # The amount, not the rate: how long it took is up to the machine.
+    assert 5e6 < result.throughput_bps * result.duration_s < 40e6
     assert (result.sent is not None) == (spec.protocol == "udp")
     assert parse_output(tool, result.output)[0].throughput_bps == result.throughput_bps
     if spec.congestion:
@@ -338,3 +339,13 @@ def test_long_output_keeps_both_ends_and_no_nul():
     assert len(result.output) <= MAX_OUTPUT_LENGTH
     assert (result.output.split()[0], result.output.split()[-1], result.answer[:5]) == ("first", "last", "first")
     assert "\0" not in result.answer
+
+
+def test_an_iperf2_stream_that_ends_late_is_pointed_out():
+    ends = "".join(
+        f"[  {n}] local 127.0.0.1 port 4671{n} connected with 127.0.0.1 port 5001\n"
+        f"[  {n}] 0.0000-{end} sec  1375060 Bytes  5458044 bits/sec\n"
+        for n, end in ((1, "2.0155"), (2, "1.0152"))
+    )
+
+    assert "1.0 s after another" in parse_output("iperf2", ends)[0].warning

@@ -112,7 +112,7 @@ def test_a_rate_limit_turns_throughput_red_and_runs_never_overlap(lab):
     eventually(lambda: states(lab, "speed"), all_ok_but(WESTWARD, "critical"), 150)
 
     cells = lab.centre.call("GET", "grids/speed?source=h3&dest=h1")["cells"]
-    assert 10 < cells[0]["value"] < 25
+    assert 0 < cells[0]["value"] < 25
     with psycopg.connect(lab.database_url) as database:
         runs = database.execute(
             """SELECT ARRAY[source, dest], extract(epoch FROM ts)::float8, (body ->> 'duration_s')::float8
