@@ -10,7 +10,7 @@ from probes.errors import MeshglassError
 from probes.mesh.metrics import METRICS, Metric
 from probes.mesh.model import Grid, Limits
 from probes.storage.arrays import array_parameter, binary_cursor
-from probes.text import suggest
+from probes.text import unknown
 
 WORST_FIRST: tuple[State, ...] = ("critical", "warning", "failed", "stale", "pending", "ok")
 
@@ -52,7 +52,7 @@ class Cell:
 
 def find_grid(catalog: Catalog, name: str) -> Grid:
     if name not in catalog.mesh.grids:
-        raise NotFound(f"unknown grid '{name[:100]}'. {suggest(name, catalog.mesh.grids)}")
+        raise NotFound(unknown("grid", name, catalog.mesh.grids))
     return catalog.mesh.grids[name]
 
 
@@ -60,7 +60,7 @@ def select(catalog: Catalog, grid: Grid, source: str | None, dest: str | None) -
     """The grid's series, or those from or to a host. An empty selection is an error."""
     for name in (source, dest):
         if name is not None and name not in catalog.mesh.hosts:
-            raise NotFound(f"unknown host '{name[:100]}'. {suggest(name, catalog.mesh.hosts)}")
+            raise NotFound(unknown("host", name, catalog.mesh.hosts))
     if source is None and dest is None:
         return catalog.active_by_test[grid.test]
     if source is not None and dest is not None:

@@ -11,7 +11,7 @@ from alerts.state import grids_by_test
 from probes.catalog import Catalog, SeriesInfo
 from probes.mesh.metrics import METRICS
 from probes.mesh.model import Host
-from probes.text import suggest
+from probes.text import unknown
 
 
 def _moment(time: float | None) -> str | None:
@@ -63,7 +63,7 @@ def pair_series(catalog: Catalog, source: str, dest: str) -> list[SeriesInfo]:
     """Both directions, retired series included."""
     for name in (source, dest):
         if name not in catalog.by_host and name not in catalog.mesh.hosts:
-            raise NotFound(f"unknown host '{name[:100]}'. {suggest(name, catalog.mesh.hosts)}")
+            raise NotFound(unknown("host", name, catalog.mesh.hosts))
     series = catalog.between(source, dest) + catalog.between(dest, source)
     if not series:
         raise NotFound(f"no test has measured between {source} and {dest}")

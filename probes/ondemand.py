@@ -17,7 +17,7 @@ from probes.mesh import document, specreader
 from probes.mesh.model import LatencySpec, Mesh, RttSpec, Spec, Test, ThroughputSpec, TraceSpec
 from probes.models import Run
 from probes.results import IpVersion, Result, contradiction
-from probes.text import suggest
+from probes.text import unknown
 
 _MOST_WAITING = 20  # for one host, so that a script in a loop cannot book it for hours
 _STREAM_S = 10
@@ -38,7 +38,7 @@ def _read_spec(wish: Wish, mesh: Mesh) -> tuple[Spec, float]:
     kind = base.kind if base else specreader.KIND_OF_TOOL.get(wish.test, wish.test)
     if kind not in specreader.KEYS:
         known = [*mesh.tests, *specreader.KEYS, *specreader.KIND_OF_TOOL]
-        raise MeshglassError(f"unknown test, kind or tool '{wish.test[:100]}'. {suggest(wish.test, known)}")
+        raise MeshglassError(unknown("test, kind or tool", wish.test, known))
     if base is None and kind != wish.test:
         written["tool"] = wish.test
     try:
@@ -60,7 +60,7 @@ def _read_spec(wish: Wish, mesh: Mesh) -> tuple[Spec, float]:
 def _ip_version(wish: Wish, spec: Spec, mesh: Mesh) -> IpVersion:
     for name in (wish.source, wish.dest):
         if name not in mesh.hosts:
-            raise MeshglassError(f"unknown host '{name[:100]}'. {suggest(name, mesh.hosts)}")
+            raise MeshglassError(unknown("host", name, mesh.hosts))
     wanted = wish.ip_version or (mesh.tests[wish.test].ip_version if wish.test in mesh.tests else None)
     paths = mesh.paths(
         Test(name="", spec=spec, every_s=0, sources=(wish.source,), dests=(wish.dest,), ip_version=wanted)

@@ -54,5 +54,9 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     return f"Choose from: {', '.join(names[:16])}{', ...' if len(names) > 16 else ''}."
 
 
+def unknown(what: str, name: str, known: Iterable[str]) -> str:
+    return f"unknown {what} '{name[:100]}'. {suggest(name, known)}"
+
+
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

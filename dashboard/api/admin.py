@@ -19,7 +19,7 @@ from probes.catalog import current_catalog
 from probes.errors import MeshglassError
 from probes.mesh.reader import MAX_FILE_BYTES
 from probes.models import Host, MeshRevision
-from probes.text import decode, suggest
+from probes.text import decode, unknown
 
 router = Router(tags=["administration"])
 
@@ -53,7 +53,7 @@ def issue_agent_token(request: HttpRequest, name: str) -> HttpResponse:
     tokens.require(request, "admin")
     hosts = current_catalog().mesh.hosts
     if name not in hosts:
-        raise NotFound(f"unknown host '{name[:100]}'. {suggest(name, hosts)}")
+        raise NotFound(unknown("host", name, hosts))
     if not hosts[name].agent:
         raise MeshglassError(f"{name} has `agent: false` in the mesh file")
     return reply({"token": tokens.issue_agent_token(Host.objects.get(name=name))})

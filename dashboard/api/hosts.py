@@ -13,7 +13,7 @@ from probes.catalog import Catalog, current_catalog
 from probes.mesh.model import Mesh
 from probes.models import Host, HostEvent
 from probes.storage import read
-from probes.text import suggest
+from probes.text import unknown
 
 router = Router(tags=["hosts"])
 
@@ -59,7 +59,7 @@ def _paths(catalog: Catalog, agents: dict[str, Host], name: str, now: datetime) 
 
 def host_in_full(catalog: Catalog, name: str, now: datetime) -> dict[str, Any]:
     if name not in catalog.mesh.hosts:
-        raise NotFound(f"unknown host '{name[:100]}'. {suggest(name, catalog.mesh.hosts)}")
+        raise NotFound(unknown("host", name, catalog.mesh.hosts))
     agents = Host.objects.in_bulk(catalog.mesh.hosts, field_name="name")
     events = HostEvent.objects.filter(host=agents[name]).order_by("-id").values("time", "fact", "old", "new")
     details = {"facts": agents[name].facts, "events": list(events[:_MOST_EVENTS])}

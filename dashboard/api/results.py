@@ -15,7 +15,7 @@ from probes.catalog import Catalog, SeriesInfo, current_catalog
 from probes.errors import MeshglassError
 from probes.results import MAX_BATCH, Delay, Result
 from probes.storage import read
-from probes.text import suggest
+from probes.text import unknown
 
 router = Router(tags=["results"])
 
@@ -76,9 +76,9 @@ def _key_of(after: str) -> read.Key:
 def _matching(catalog: Catalog, test: str, source: str, dest: str) -> list[SeriesInfo]:
     for name in filter(None, (source, dest)):
         if name not in catalog.by_host and name not in catalog.mesh.hosts:
-            raise NotFound(f"unknown host '{name[:100]}'. {suggest(name, catalog.mesh.hosts)}")
+            raise NotFound(unknown("host", name, catalog.mesh.hosts))
     if test and test not in catalog.mesh.tests and all(info.test != test for info in catalog.series.values()):
-        raise NotFound(f"unknown test '{test[:100]}'. {suggest(test, catalog.mesh.tests)}")
+        raise NotFound(unknown("test", test, catalog.mesh.tests))
     candidates = catalog.by_host.get(source or dest, []) if source or dest else catalog.series.values()
     return [
         info

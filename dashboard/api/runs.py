@@ -15,7 +15,7 @@ from probes import ondemand
 from probes.catalog import Catalog, current_catalog
 from probes.mesh.calendar import busy_share, runs_by_machine
 from probes.models import Run, Series
-from probes.text import suggest
+from probes.text import unknown
 
 router = Router(tags=["runs"])
 
@@ -72,7 +72,7 @@ def calendar_span(catalog: Catalog) -> timedelta:
 
 def calendars(catalog: Catalog, now: datetime, only: str | None = None) -> list[dict[str, Any]]:
     if only is not None and only not in catalog.mesh.hosts:
-        raise NotFound(f"unknown host '{only[:100]}'. {suggest(only, catalog.mesh.hosts)}")
+        raise NotFound(unknown("host", only, catalog.mesh.hosts))
     load, span = runs_by_machine(catalog.mesh), calendar_span(catalog)
     hosts: dict[str, dict[str, Any]] = {
         name: {
