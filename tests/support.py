@@ -1,12 +1,16 @@
 import json
+import os
 import shutil
+import socket
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from benchmarks.running import MESHGLASS, clean_environment
+from probes.addresses import free_port
 
 ROOT = Path(__file__).parent.parent
 CASES = ROOT / "tests/data/cases"
@@ -51,6 +55,24 @@ def eventually(observe, wanted, timeout_s=90):
     while (seen := observe()) != wanted and time.monotonic() < deadline:
         time.sleep(0.25)
     assert seen == wanted
+
+
+@contextmanager
+def real_owampd(address):
+    """The reference server, on a free port, which this gives."""
+    port = free_port([address])
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder).chmod(0o777)
+        Path(folder, "owamp-server.conf").touch()
+        user = ["-U", "nobody", "-G", "nogroup"] if os.geteuid() == 0 else []
+        argv = ["owampd", "-Z", "-S", f"{address}:{port}", "-c", folder, "-d", folder, "-R", folder, *user]
+        with subprocess.Popen(argv, stderr=subprocess.DEVNULL, start_new_session=True) as server:
+            try:
+                eventually(lambda: socket.socket().connect_ex((address, port)), 0, 10)
+                yield port
+            finally:
+                time.sleep(0.2)  # its children tidy their files
+                server.terminate()
 
 
 def descendants(pid):

@@ -6,11 +6,8 @@ import os
 import shutil
 import socket
 import subprocess
-import tempfile
-import time
 from contextlib import ExitStack, closing
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 
@@ -23,7 +20,7 @@ from probes.owamp.sender import Pacer, Sender, open_test_socket
 from probes.owamp.server import Server, ServerLimits
 from probes.owamp.summary import summarise
 from probes.policy import Policy
-from tests.support import eventually
+from tests.support import real_owampd
 
 LOOPBACK = "127.0.0.1"
 
@@ -252,17 +249,8 @@ def test_owping_reports_our_servers_loss_exactly(drop_every_tenth):
 def owampd():
     if not shutil.which("owampd"):
         pytest.skip("the reference owampd is not on PATH")
-    port = free_port([LOOPBACK])
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder).chmod(0o777)
-        Path(folder, "owamp-server.conf").touch()
-        user = ["-U", "nobody", "-G", "nogroup"] if os.geteuid() == 0 else []
-        argv = ["owampd", "-Z", "-S", f"{LOOPBACK}:{port}", "-c", folder, "-d", folder, "-R", folder, *user]
-        with subprocess.Popen(argv, stderr=subprocess.DEVNULL, start_new_session=True) as server:
-            eventually(lambda: socket.socket().connect_ex((LOOPBACK, port)), 0, 10)
-            yield port
-            time.sleep(0.2)  # its children tidy their files
-            server.terminate()
+    with real_owampd(LOOPBACK) as port:
+        yield port
 
 
 def test_owampd_reports_our_clients_loss_exactly(drop_every_tenth, owampd):

@@ -1,19 +1,16 @@
 """Real tools on loopback, against servers that the tests start."""
 
 import json
-import os
 import shutil
 import socket
 import ssl
 import subprocess
 import sys
-import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 
 import dns.message
 import dns.rcode
@@ -29,7 +26,7 @@ from probes.results import MAX_OUTPUT_LENGTH
 from probes.tools.http_get import MAX_BODY_BYTES
 from probes.tools.measure import run_tool, serve
 from probes.tools.parsers import parse_output
-from tests.support import eventually, meshglass, run
+from tests.support import eventually, meshglass, real_owampd, run
 
 HERE = "127.0.0.1"
 CHECK_DUMMY = "/usr/lib/nagios/plugins/check_dummy"
@@ -144,19 +141,8 @@ def test_probe_owamp_measures_both_directions(responder):
 
 @pytest.mark.skipif(not (shutil.which("owping") and shutil.which("owampd")), reason="owping is not on PATH")
 def test_probe_owping_runs_the_real_program():
-    port = free_port([HERE])
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder).chmod(0o777)
-        Path(folder, "owamp-server.conf").touch()
-        user = ["-U", "nobody", "-G", "nogroup"] if os.geteuid() == 0 else []
-        argv = ["owampd", "-Z", "-S", f"{HERE}:{port}", "-c", folder, "-d", folder, "-R", folder, *user]
-        with subprocess.Popen(argv, stderr=subprocess.DEVNULL, start_new_session=True) as server:
-            try:
-                eventually(lambda: listening(port), True, 10)
-                there, back = probe_both_ways("owping", port)
-            finally:
-                time.sleep(0.2)  # its children tidy their files
-                server.terminate()
+    with real_owampd(HERE) as port:
+        there, back = probe_both_ways("owping", port)
 
     assert (there["command"][:2], back["command"][:2]) == (["owping", "-t"], ["owping", "-f"])
     assert "output" not in there
