@@ -4,7 +4,8 @@ import asyncio
 import sys
 
 from benchmarks.figures import far_addresses
-from probes.owamp.sender import Pacer, allow_many_sockets
+from probes.owamp.ports import allow_many_sockets
+from probes.owamp.sender import Pacer
 from probes.owamp.server import Server, ServerLimits
 
 

@@ -41,15 +41,16 @@ class Delay(Struct, frozen=True, omit_defaults=True, gc=False):
 
     @classmethod
     def of(cls, delays_ms: Sequence[float]) -> "Delay | None":
+        return cls.of_sorted(ordered := sorted(delays_ms), sum(ordered)) if delays_ms else None
+
+    @classmethod
+    def of_sorted(cls, ordered: Sequence[float], total_ms: float) -> "Delay":
         """Nearest-rank quantiles of the packets that arrived."""
-        if not delays_ms:
-            return None
-        ordered = sorted(delays_ms)
 
         def quantile(share: float) -> float:
             return round(ordered[max(0, math.ceil(share * len(ordered)) - 1)], 4)
 
-        mean = round(sum(ordered) / len(ordered), 4)
+        mean = round(total_ms / len(ordered), 4)
         return cls(quantile(0), quantile(0.25), quantile(0.5), mean, quantile(0.75), quantile(0.95), quantile(1))
 
     @property

@@ -57,7 +57,8 @@ def responder(
 ) -> None:
     """Answer other people's OWAMP and TWAMP tests."""
     from probes.owamp.control import reason_of
-    from probes.owamp.sender import Pacer, allow_many_sockets, use_test_ports
+    from probes.owamp.ports import allow_many_sockets, use_test_ports
+    from probes.owamp.sender import Pacer
     from probes.owamp.server import Server
     from probes.owamp.wire import DEFAULT_PORT as OWAMP_PORT
     from probes.policy import Policy

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from meshglass.lab.network import HOSTS, LINKS, ROUTERS, Network, require_programs
 from probes.errors import MeshglassError
-from probes.owamp.sender import TEST_PORTS
+from probes.owamp.ports import TEST_PORTS
 
 _EAST, _WEST = ("203.0.113.0/24", "2001:db8:b0::/44"), ("192.0.2.0/24", "2001:db8:a0::/44")
 _DESTINATIONS = {"r1": _EAST, "r3": _WEST}

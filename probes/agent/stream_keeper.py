@@ -1,6 +1,7 @@
 """Keeps the stream process running, and passes plans to it."""
 
 import logging
+import os
 import subprocess
 import sys
 import threading
@@ -29,10 +30,14 @@ class StreamKeeper:
                 self._process.stdin.write(msgspec.json.encode(plan) + b"\n")
                 self._process.stdin.flush()
 
+    def _start(self) -> "subprocess.Popen[bytes]":
+        environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}  # or numpy starts a thread on every core
+        return subprocess.Popen(self._argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment)
+
     def run(self, stopping: threading.Event) -> None:
         while not stopping.is_set():
             with self._lock:
-                process = self._process = subprocess.Popen(self._argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+                process = self._process = self._start()
                 self.follow(self._plan)
             for line in process.stdout or ():
                 self._on_listening(msgspec.json.decode(line, type=Listening))

@@ -13,13 +13,15 @@ from contextlib import suppress
 from pathlib import Path
 
 import msgspec
+import uvloop
 
 from probes.agent.messages import Listening, Plan, Task
 from probes.agent.responder import Responder
 from probes.agent.spool import Spool
 from probes.agent.streams import run_stream
 from probes.mesh.model import LatencySpec
-from probes.owamp.sender import Pacer, allow_many_sockets, use_test_ports
+from probes.owamp.ports import allow_many_sockets, use_test_ports
+from probes.owamp.sender import Pacer
 from probes.policy import Policy
 from probes.results import Result
 
@@ -27,6 +29,7 @@ log = logging.getLogger(__name__)
 
 _REFRESH_S = 30
 _START_GAP_S = 0.003
+_RETRY_SAVING_S = 5
 
 
 class Streams:
@@ -36,6 +39,7 @@ class Streams:
         self._responder = Responder(self._pacer, policy)
         self._running: dict[Task, asyncio.Task[None]] = {}
         self._results: list[Result] = []
+        self._unsaved = asyncio.Event()
         self._starting = asyncio.Lock()
 
     async def follow(self, plan: Plan) -> Listening:
@@ -58,6 +62,7 @@ class Streams:
 
     def _emit(self, result: Result) -> None:
         self._results.append(result)
+        self._unsaved.set()
 
     async def save(self) -> None:
         results, self._results = self._results, []
@@ -65,7 +70,10 @@ class Streams:
 
     async def keep_saving(self) -> None:
         while True:
-            await asyncio.sleep(0.5)
+            with suppress(TimeoutError):  # then try again what a full disk refused
+                await asyncio.wait_for(self._unsaved.wait(), _RETRY_SAVING_S)
+            await asyncio.sleep(0.3)  # sessions end in groups
+            self._unsaved.clear()
             await self.save()
 
 
@@ -91,7 +99,8 @@ if __name__ == "__main__":
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the agent too, which closes our input
     allow_many_sockets()
-    gc.set_threshold(10_000)  # by default, the records of every session set off a collection
+    gc.freeze()
+    gc.set_threshold(50_000)  # by default, every few sessions set off a collection
     spool_file, first_port, end_port, policy_file = sys.argv[1:]
     use_test_ports(range(int(first_port), int(end_port)))
-    asyncio.run(_main(Spool(Path(spool_file)), Policy.load(policy_file) if policy_file else Policy()))
+    uvloop.run(_main(Spool(Path(spool_file)), Policy.load(policy_file) if policy_file else Policy()))

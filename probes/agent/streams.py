@@ -22,6 +22,7 @@ from probes.results import IpVersion, Result, failure
 
 _SHORTEST_SESSION_S = 2
 _ORDERING_WAIT_S = 10
+_PHASES = 15
 _SETUP_S = 4  # room for TCP to retransmit on a lossy path before the first packet is due
 
 
@@ -32,8 +33,8 @@ async def resolved(address: str, ip_version: IpVersion) -> str:
 
 
 def interval_end(task: Task, after: float) -> float:
-    """Each series has its own phase, so that a host's sessions do not all turn over at once."""
-    phase = zlib.crc32(f"{task.test}/{task.source}/{task.dest}".encode()) % math.ceil(task.every_s)
+    """A host's sessions turn over in groups: all at once would hold up packets, and one by one costs more."""
+    phase = zlib.crc32(f"{task.test}/{task.source}/{task.dest}".encode()) % _PHASES * task.every_s // _PHASES
     return phase + math.ceil((after + _SHORTEST_SESSION_S - phase) / task.every_s) * task.every_s
 
 

@@ -21,7 +21,7 @@ from probes.agent.spool import Spool
 from probes.agent.stream_keeper import StreamKeeper
 from probes.client import Centre, CentreError
 from probes.errors import MeshglassError
-from probes.owamp.sender import use_test_ports
+from probes.owamp.ports import use_test_ports
 from probes.policy import Policy
 from probes.tools import runner
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from probes.errors import ProbeError
-from probes.owamp import clock, sender, wire
+from probes.owamp import clock, ports, wire
 from probes.owamp.control import Control
 from probes.policy import Policy
 
@@ -88,7 +88,7 @@ class Door:
         each = max(1, total * share)
         self._connections = Quota("connections", total, each)
         self._sockets = Quota("connections", total + _BUSY_ANSWERS, each + _BUSY_ANSWERS)
-        sessions = max(2, len(sender.port_range()) * share) if share < 1 else float("inf")
+        sessions = max(2, len(ports.port_range()) * share) if share < 1 else float("inf")
         self.sessions = Quota("sessions", float("inf"), sessions)
         self._minute = self._lines = 0
 

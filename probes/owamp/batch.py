@@ -5,54 +5,69 @@ import errno
 import socket
 import struct
 import threading
-from collections.abc import Iterator
+
+import numpy as np
 
 from probes.owamp import wire
 
-SIZE = 64
+_SIZE = 128
 
 # struct mmsghdr, and struct iovec.
 _HEADER, _VECTOR = struct.Struct("PIPNPNi0PI0P"), struct.Struct("PN")
 _LENGTHS = struct.Struct(f"{struct.calcsize('PIPNP')}xNi0PI0P")  # of the control messages; flags; of the data
-# A slot holds the packet, then the two control messages that `stamp_arrivals` asks for: time and TTL.
-_PACKET_ROOM, _CONTROL_ROOM = 16, socket.CMSG_SPACE(struct.calcsize("ll")) + socket.CMSG_SPACE(4)
-_SLOT = struct.Struct(f"{wire.PACKET.size}s0N{socket.CMSG_LEN(0)}xll{socket.CMSG_LEN(0)}xi0N")
+_PACKET_ROOM, _TIME_ROOM = 16, socket.CMSG_SPACE(struct.calcsize("ll"))
+_CONTROL_ROOM = _TIME_ROOM + socket.CMSG_SPACE(4)
+_TIME_AT = _PACKET_ROOM + socket.CMSG_LEN(0)
+# A packet without its padding, then the two control messages that `stamp_arrivals` asks for: time and TTL.
+ARRIVAL = np.dtype(
+    {
+        "names": ["number", "sent_at", "send_error", "seconds", "nanoseconds", "ttl"],
+        "formats": [">u4", ">u8", ">u2", "l", "l", "i"],
+        "offsets": [0, 4, 12, _TIME_AT, _TIME_AT + struct.calcsize("l"), _TIME_AT + _TIME_ROOM],
+        "itemsize": _PACKET_ROOM + _CONTROL_ROOM,
+    }
+)
+_SLOT_SIZE = ARRIVAL.itemsize
+_DONTWAIT = socket.MSG_DONTWAIT.value
 
 _recvmmsg = ctypes.CDLL(None, use_errno=True).recvmmsg
 
 
 class _Buffers(threading.local):
     def __init__(self) -> None:
-        self.slots = ctypes.create_string_buffer(SIZE * _SLOT.size)
-        places = [ctypes.addressof(self.slots) + n * _SLOT.size for n in range(SIZE)]
+        self.slots = ctypes.create_string_buffer(_SIZE * _SLOT_SIZE)
+        places = [ctypes.addressof(self.slots) + n * _SLOT_SIZE for n in range(_SIZE)]
         self.vectors = ctypes.create_string_buffer(b"".join(_VECTOR.pack(at, wire.PACKET.size) for at in places))
         first = ctypes.addressof(self.vectors)
-        self.blank = b"".join(
-            _HEADER.pack(0, 0, first + n * _VECTOR.size, 1, at + _PACKET_ROOM, _CONTROL_ROOM, 0, 0)
-            for n, at in enumerate(places)
-        )
-        self.headers = ctypes.create_string_buffer(self.blank)
+        heads = [(0, 0, first + n * _VECTOR.size, 1, at + _PACKET_ROOM, _CONTROL_ROOM) for n, at in enumerate(places)]
+        # The headers as the kernel leaves them for whole packets, without padding and with.
+        self.whole = [
+            b"".join(_HEADER.pack(*head, flags, wire.PACKET.size) for head in heads) for flags in (0, socket.MSG_TRUNC)
+        ]
+        self.headers = ctypes.create_string_buffer(self.whole[0])
 
 
 _buffers = _Buffers()
 
 
-def read(udp: socket.socket, most: int) -> Iterator[list[tuple[bytes, int, int, int]]]:
-    """Batches of (packet without padding, seconds, nanoseconds, TTL), until none is waiting or `most` are read."""
-    slots, headers, blank = _buffers.slots, _buffers.headers, _buffers.blank
-    for _ in range(0, most, SIZE):
-        headers.raw = blank  # the kernel overwrites the lengths
-        count = _recvmmsg(udp.fileno(), headers, SIZE, socket.MSG_DONTWAIT.value, None)
+def read(udp: socket.socket, most: int) -> bytes:
+    """Packed ARRIVALs, until none is waiting or `most` are read."""
+    slots, headers, (plain, padded) = _buffers.slots, _buffers.headers, _buffers.whole
+    arrivals = b""
+    for _ in range(0, most, _SIZE):
+        count = _recvmmsg(udp.fileno(), headers, _SIZE, _DONTWAIT, None)
         if count < 0:
             if ctypes.get_errno() == errno.EAGAIN:
-                return
+                break
             continue  # a pending ICMP error; reading cleared it
-        arrivals = _SLOT.iter_unpack(memoryview(slots)[: count * _SLOT.size])
-        lengths = _LENGTHS.iter_unpack(memoryview(headers)[: count * _HEADER.size])
-        yield [
-            arrival
-            for arrival, (control, _, data) in zip(arrivals, lengths, strict=True)
-            if data == wire.PACKET.size and control == _CONTROL_ROOM
-        ]
-        if count < SIZE:
-            return
+        written = memoryview(headers)[: count * _HEADER.size]
+        if plain.startswith(written) or padded.startswith(written):
+            arrivals += memoryview(slots)[: count * _SLOT_SIZE]
+        else:
+            for n, (control, _, data) in enumerate(_LENGTHS.iter_unpack(written)):
+                if data == wire.PACKET.size and control == _CONTROL_ROOM:
+                    arrivals += memoryview(slots)[n * _SLOT_SIZE : (n + 1) * _SLOT_SIZE]
+            headers.raw = plain  # the kernel shortened some lengths
+        if count < _SIZE:
+            break
+    return arrivals

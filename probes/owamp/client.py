@@ -3,17 +3,17 @@
 import asyncio
 import math
 import os
-from array import array
-from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from itertools import islice, takewhile
+
+import numpy as np
 
 from probes.errors import ProbeError
-from probes.owamp import clock, schedule, wire
+from probes.owamp import clock, records, schedule, wire
 from probes.owamp.control import REPLY_TIMEOUT_S, Control, connect, reason_of
+from probes.owamp.ports import open_test_socket
 from probes.owamp.receiver import Receiver
-from probes.owamp.sender import Pacer, Sender, open_test_socket
+from probes.owamp.sender import Pacer, Sender
 from probes.owamp.summary import summarise
 from probes.results import Result
 
@@ -49,16 +49,25 @@ async def measure(session: Session, pacer: Pacer) -> Result:
             raise ProbeError("socket_error", f"cannot set up the test socket: {reason_of(error)}") from error
 
 
-def _slots(session: Session) -> tuple[schedule.Slot, ...]:
-    return (schedule.Slot(schedule.EXPONENTIAL, clock.ticks(session.mean_gap_s)),)
+def _slots(session: Session) -> tuple[wire.Slot, ...]:
+    return (wire.Slot(wire.EXPONENTIAL, clock.ticks(session.mean_gap_s)),)
 
 
-def _offsets(session: Session, sid: bytes, most: int | None) -> Sequence[int]:
-    offsets = islice(schedule.offsets(sid, _slots(session)), most)
+def _most_packets(session: Session) -> int:
+    expected = max(0, session.end - session.start) / clock.SECOND / session.mean_gap_s
+    return session.packets or math.ceil(expected + 5 * math.sqrt(expected) + 1)
+
+
+def _offsets(session: Session, sid: bytes) -> schedule.Offsets:
+    offsets = schedule.offsets(sid, _slots(session), _most_packets(session))
     if session.packets:
-        return array("q", offsets)
-    first = next(offsets)  # a session has at least one packet
-    return array("q", [first, *takewhile((session.end - session.start).__gt__, offsets)])
+        return offsets
+    return offsets[: max(1, int(offsets.searchsorted(session.end - session.start)))]  # at least one packet
+
+
+def _over_at(session: Session, offsets: schedule.Offsets) -> int:
+    """Streams that end together wind up together, which costs half as much as one by one."""
+    return max(session.start + int(offsets[-1]), session.end) + clock.ticks(LOSS_TIMEOUT_S)
 
 
 async def _request(control: Control, session: Session, our_port: int, sid: bytes, packets: int) -> wire.Request:
@@ -109,49 +118,45 @@ async def _stop_at(
 
 
 def _skipped(report: wire.SendReport, packets: int) -> int:
-    return report.next_seqno - sum(report.sent_flags(packets))
+    return report.next_seqno - report.sent_flags(packets).count(1)
 
 
 async def _receive(control: Control, session: Session, cleanup: ExitStack) -> Result:
     udp = cleanup.enter_context(open_test_socket(control.local))
     sid = os.urandom(16)
-    offsets = _offsets(session, sid, session.packets)
+    offsets = _offsets(session, sid)
     request = await _request(control, session, udp.getsockname()[1], sid, len(offsets))
     receiver = Receiver(udp, request, offsets)
     cleanup.callback(receiver.stop)
     receiver.listen()
     await control.start()
-    reports = await _stop_at(
-        control, request.start + offsets[-1] + request.timeout + clock.ticks(0.05), session.patience_s, {}
-    )
+    reports = await _stop_at(control, _over_at(session, offsets) + clock.ticks(0.05), session.patience_s, {})
     if sid not in reports:
         raise wire.protocol_error("no word of what it sent")
-    records, dropped = receiver.finish(reports[sid], clock.now())
-    return summarise(records, dropped + _skipped(reports[sid], len(offsets)))
+    packets, dropped = receiver.finish(reports[sid], clock.now())
+    return summarise(packets, dropped + _skipped(reports[sid], len(offsets)))
 
 
 async def _send(control: Control, session: Session, pacer: Pacer, cleanup: ExitStack) -> Result:
     udp = cleanup.enter_context(open_test_socket(control.local, only_sends=True))
     # The receiver picks the schedule, so to fill an interval, ask for more than can fit and stop early.
-    expected = max(0, session.end - session.start) / clock.SECOND / session.mean_gap_s
-    packets = session.packets or math.ceil(expected + 5 * math.sqrt(expected) + 1)
+    packets = _most_packets(session)
     request = await _request(control, session, udp.getsockname()[1], wire.NO_SID, packets)
-    offsets = _offsets(session, request.sid, packets)
+    offsets = _offsets(session, request.sid)
     sender = Sender(udp, request, offsets)
     cleanup.callback(sender.stop)
     await control.start()
     pacer.add(sender)
     # Without the extra second, owampd under-reports loss at the tail.
-    await _stop_at(
-        control, request.start + offsets[-1] + request.timeout + clock.SECOND, session.patience_s, {request.sid: sender}
-    )
-    sent = (report := sender.stop()).sent_flags(packets)
+    stop_at = _over_at(session, offsets) + clock.ticks(1.05)
+    await _stop_at(control, stop_at, session.patience_s, {request.sid: sender})
+    report, fetched = sender.stop(), await _fetch(control, request)
     # owampd returns skipped packets as lost ones.
-    records = [record for record in await _fetch(control, request) if record[0] < packets and sent[record[0]]]
-    return summarise(records, _skipped(report, packets))
+    sent = np.frombuffer(report.sent_flags(packets) + b"\0", bool).take(fetched["number"], mode="clip")
+    return summarise(fetched if sent.all() else fetched[sent], _skipped(report, packets))
 
 
-async def _fetch(control: Control, request: wire.Request) -> list[wire.Record]:
+async def _fetch(control: Control, request: wire.Request) -> records.Records:
     await control.write(wire.FETCH.pack(wire.FETCH_SESSION, *wire.EVERYTHING, request.sid))
     accept, _, _, skips, count = wire.FETCH_ACK.unpack(await control.read(wire.FETCH_ACK.size))
     control.require_ok(accept, "to give the results (do the two clocks agree?)")
@@ -162,4 +167,4 @@ async def _fetch(control: Control, request: wire.Request) -> list[wire.Record]:
     await control.read(len(wire.HMAC))
     size = count * wire.RECORD.size
     data = await control.read(wire.padded_size(size) + len(wire.HMAC), 4 * REPLY_TIMEOUT_S)
-    return list(wire.RECORD.iter_unpack(data[:size]))
+    return records.unpack(data[:size])

@@ -7,18 +7,22 @@ SECOND = 1 << 32
 WIRE_MASK = (1 << 64) - 1
 SYNCHRONISED = 0x8000
 UNKNOWN_ERROR = 0x0001  # a multiplier of 0 would void the test
+EPOCH_NS = 2_208_988_800 * 10**9
 
-_EPOCH_NS = 2_208_988_800 * 10**9
 _TIME_ERROR = 5
 _STA_UNSYNC = 0x40
 
 
 def from_unix_ns(unix_ns: int) -> int:
-    return ((unix_ns + _EPOCH_NS) << 32) // 10**9
+    return ((unix_ns + EPOCH_NS) << 32) // 10**9
+
+
+def to_unix_ns(moment: int) -> int:
+    return (moment * 10**9 >> 32) - EPOCH_NS
 
 
 def now() -> int:
-    return ((time.time_ns() + _EPOCH_NS) << 32) // 10**9
+    return ((time.time_ns() + EPOCH_NS) << 32) // 10**9
 
 
 def ticks(seconds: float) -> int:

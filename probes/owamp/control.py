@@ -2,8 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 from probes.addresses import join_port
 from probes.errors import ProbeError
@@ -25,35 +24,45 @@ def reason_of(error: OSError) -> str:
 class Control:
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, protocol: str = "OWAMP") -> None:
         self._reader, self._writer, self._protocol = reader, writer, protocol
+        self._unread = bytearray()  # so that only a read that must wait sets a timer
         self.local: str = writer.get_extra_info("sockname")[0]
         self.peer: str = (writer.get_extra_info("peername") or ("the peer",))[0]
 
-    @contextmanager
-    def _translating_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except TimeoutError as error:
-            raise ProbeError(
-                "control_lost", f"{self.peer} stopped answering {self._protocol} control messages"
-            ) from error
-        except (OSError, asyncio.IncompleteReadError) as error:
-            raise ProbeError("control_lost", f"{self.peer} closed the {self._protocol} control connection") from error
+    def _lost(self, error: Exception) -> ProbeError:
+        if isinstance(error, TimeoutError):
+            return ProbeError("control_lost", f"{self.peer} stopped answering {self._protocol} control messages")
+        return ProbeError("control_lost", f"{self.peer} closed the {self._protocol} control connection")
 
     async def read(self, size: int, timeout_s: float = REPLY_TIMEOUT_S) -> bytes:
-        with self._translating_errors():
-            async with asyncio.timeout(timeout_s):
-                return await self._reader.readexactly(size)
+        try:
+            if len(self._unread) < size:
+                async with asyncio.timeout(timeout_s):
+                    while len(self._unread) < size:
+                        if not (data := await self._reader.read(1 << 16)):
+                            raise ConnectionResetError
+                        self._unread += data
+        except OSError as error:
+            raise self._lost(error) from error
+        message = bytes(self._unread[:size])
+        del self._unread[:size]
+        return message
 
     async def write(self, message: bytes) -> None:
-        with self._translating_errors():
-            async with asyncio.timeout(REPLY_TIMEOUT_S):
-                self._writer.write(message)
-                await self._writer.drain()
+        try:
+            if self._writer.is_closing():
+                raise ConnectionResetError
+            self._writer.write(message)
+            if self._writer.transport.get_write_buffer_size():
+                async with asyncio.timeout(REPLY_TIMEOUT_S):
+                    await self._writer.drain()
+        except OSError as error:
+            raise self._lost(error) from error
 
     async def closed(self) -> None:
         """Returns when the peer hangs up, or speaks when it should be silent."""
         with suppress(OSError):
-            await self._reader.read(1)
+            if not self._unread:
+                await self._reader.read(1)
 
     def require_ok(self, accept: int, what: str) -> None:
         if accept != wire.OK:

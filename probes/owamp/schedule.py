@@ -1,68 +1,68 @@
 """The send schedule that both ends derive from the session id (RFC 4656, section 5). Integers only."""
 
-import struct
-from collections.abc import Iterator, Sequence
-from functools import lru_cache
-from itertools import accumulate, chain, count, cycle, islice
-from typing import NamedTuple
+from collections.abc import Sequence
 
+import numpy as np
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+from numpy.typing import NDArray
 
-EXPONENTIAL, FIXED = 0, 1
+from probes.owamp.wire import EXPONENTIAL, Slot
+
+Offsets = NDArray[np.int64]
 
 # Q[k] is the sum of (ln 2)**i / i! for i = 1..k, scaled by 2**32.
-_Q = (
-    *(0, 0xB17217F8, 0xEEF193F7, 0xFD271862, 0xFF9D6DD0, 0xFFF4CFD0),
-    *(0xFFFEE819, 0xFFFFE7FF, 0xFFFFFE2B, 0xFFFFFFE0, 0xFFFFFFFE, 0xFFFFFFFF),
+_Q = np.array(
+    [
+        *(0, 0xB17217F8, 0xEEF193F7, 0xFD271862, 0xFF9D6DD0, 0xFFF4CFD0),
+        *(0xFFFEE819, 0xFFFFE7FF, 0xFFFFFE2B, 0xFFFFFFE0, 0xFFFFFFFE, 0xFFFFFFFF),
+    ],
+    np.uint64,
 )
-_LN2 = _Q[1]
-_HALF_LN2 = _LN2 // 2
-_DRAWS_AT_ONCE = 256
-_DRAWS = struct.Struct(f">{_DRAWS_AT_ONCE}I")
+_LN2 = int(_Q[1])
+_LOW = 0xFFFFFFFF
 
 
-class Slot(NamedTuple):
-    type: int
-    ticks: int  # the mean gap, or the fixed one
-
-
-@lru_cache(maxsize=64)
-def _counters(first: int) -> bytes:
+def _uniforms(sid: bytes, blocks: int) -> NDArray[np.uint64]:
     # The counter steps by four a block, so a library's CTR mode gives the wrong stream.
-    return b"".join([draw.to_bytes(16) for draw in range(first, first + _DRAWS_AT_ONCE, 4)])
+    counters = np.zeros((blocks, 2), ">u8")
+    counters[:, 1] = np.arange(0, 4 * blocks, 4)
+    encrypted = Cipher(algorithms.AES(sid), modes.ECB()).encryptor().update(counters.tobytes())
+    return np.frombuffer(encrypted, ">u4").astype(np.uint64)
 
 
-def uniforms(sid: bytes) -> Iterator[int]:
-    encrypt = Cipher(algorithms.AES(sid), modes.ECB()).encryptor().update
-    return chain.from_iterable(_DRAWS.unpack(encrypt(_counters(first))) for first in count(0, _DRAWS_AT_ONCE))
+def deviates(sid: bytes, count: int, blocks: int = 0) -> NDArray[np.uint64]:
+    """Exponential with mean 1, by Knuth's algorithm S: worked out for every draw, then kept for those that lead."""
+    blocks = blocks or count // 2 + 8  # a deviate takes 1.7 draws on average
+    draws = _uniforms(sid, blocks)
+    ones = (32 - np.frexp(draws ^ _LOW)[1]).astype(np.uint64)
+    fractions = draws << ones + 1 & _LOW
+    # A fraction under ln 2 is taken as it is; any other calls for the least of the next k draws.
+    used = np.maximum(np.searchsorted(_Q, fractions, "right"), 1)
+    used += used > 1
+    # Follow the chain of leading draws, in strides that double. Past the last draw it stands still.
+    last, ends = len(draws) - 1, np.zeros(1, np.intp)
+    following = np.minimum(used + np.arange(len(draws)), last)
+    while len(ends) <= count:
+        ends, following = np.concatenate((ends, following.take(ends))), following.take(following)
+    if (ends := ends[: count + 1])[-1] == last:
+        return deviates(sid, count, 2 * blocks)
+    draws[ends] = _LOW  # so that no leading draw is the least
+    leads, least = ends[:-1], np.minimum.reduceat(draws, ends)[:-1]
+    fractions = fractions[leads]
+    return np.asarray(ones[leads] * _LN2 + np.where(fractions < _LN2, fractions, least * _LN2 >> 32))
 
 
-def deviates(sid: bytes) -> Iterator[int]:
-    """Exponential with mean 1, by Knuth's algorithm S."""
-    draws = uniforms(sid)
-    for draw in draws:
-        if draw < _HALF_LN2:  # a third of all draws: no leading ones, and accepted at once
-            yield draw + draw
-            continue
-        ones = 32 - (draw ^ 0xFFFFFFFF).bit_length()
-        fraction = (draw << ones + 1) & 0xFFFFFFFF
-        if fraction < _LN2:
-            yield ones * _LN2 + fraction
-            continue
-        if fraction < _Q[2]:
-            one, other = next(draws), next(draws)
-            yield ((ones << 32) + (one if one < other else other)) * _LN2 >> 32
-            continue
-        more = 3
-        while fraction >= _Q[more]:
-            more += 1
-        yield ((ones << 32) + min(islice(draws, more))) * _LN2 >> 32
-
-
-def offsets(sid: bytes, slots: Sequence[Slot]) -> Iterator[int]:
+def offsets(sid: bytes, slots: Sequence[Slot], count: int) -> Offsets:
     """When each packet is due, in ticks after the start time."""
-    exponential = deviates(sid)
     if len(slots) == 1 and slots[0].type == EXPONENTIAL:  # the usual case
-        mean = slots[0].ticks
-        return accumulate(deviate * mean >> 32 for deviate in exponential)
-    return accumulate(next(exponential) * ticks >> 32 if kind == EXPONENTIAL else ticks for kind, ticks in cycle(slots))
+        return _scaled(deviates(sid, count), slots[0].ticks).cumsum(dtype=np.int64)
+    types, gaps = np.resize(np.array(slots, np.uint64), (count, 2)).T
+    random = types == EXPONENTIAL
+    gaps[random] = _scaled(deviates(sid, int(random.sum())), gaps[random])
+    return np.cumsum(gaps, dtype=np.int64)
+
+
+def _scaled(deviate: NDArray[np.uint64], mean: int | NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """deviate * mean >> 32, in parts that fit in 64 bits."""
+    low = mean & _LOW
+    return np.asarray(deviate * (mean >> 32) + (deviate >> 32) * low + ((deviate & _LOW) * low >> 32))

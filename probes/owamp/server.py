@@ -4,11 +4,9 @@ import asyncio
 import math
 import os
 import time
-from array import array
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
-from itertools import islice
 
 from probes.errors import ProbeError
 from probes.owamp import clock, schedule, udp, wire
@@ -25,8 +23,10 @@ from probes.owamp.admission import (
     ServerLimits,
 )
 from probes.owamp.control import MAX_PACKETS, MAX_SESSIONS_PER_CONNECTION, OUTAGE_TIMEOUT_S, Control
+from probes.owamp.ports import open_test_socket
 from probes.owamp.receiver import Receiver
-from probes.owamp.sender import Pacer, Sender, open_test_socket
+from probes.owamp.records import Records
+from probes.owamp.sender import Pacer, Sender
 from probes.policy import Policy
 
 __all__ = ["Server", "ServerLimits"]
@@ -43,7 +43,7 @@ class _Test:
     cleanup: ExitStack
     stopped: asyncio.Event = field(default_factory=asyncio.Event)
     report: wire.SendReport | None = None
-    records: bytes | None = field(default=None, repr=False)  # packed: as tuples they take eight times the room
+    records: Records | None = field(default=None, repr=False)
 
 
 class Server:
@@ -138,8 +138,8 @@ class Server:
                 request = replace(request, sender_port=port)
             else:
                 request = replace(request, receiver_port=port, sid=os.urandom(16))
-            offsets = array("q", islice(schedule.offsets(request.sid, request.slots), request.packets))
-            end = request.start + offsets[-1] + request.timeout
+            offsets = schedule.offsets(request.sid, request.slots, request.packets)
+            end = request.start + int(offsets[-1]) + request.timeout
             worker = (Sender if request.server_sends else Receiver)(test_socket, request, offsets)
             cleanup.callback(worker.stop)
             return _Test(request, end, worker, cleanup.pop_all()), port
@@ -174,8 +174,7 @@ class Server:
                 test.report = reports[sid]
                 # With clocks too far apart there are no true records, and the fetch is refused.
                 with suppress(ProbeError):
-                    records, _ = test.worker.finish(test.report, clock.now())
-                    test.records = b"".join([wire.RECORD.pack(*record) for record in records])
+                    test.records, _ = test.worker.finish(test.report, clock.now())
                 test.stopped.set()
             else:
                 tests.pop(sid).cleanup.close()
@@ -210,19 +209,17 @@ def _fetched(test: _Test, first: int, last: int) -> bytes:
         if whole or not isinstance(test.worker, Receiver):
             return wire.FETCH_ACK.pack(wire.REFUSED, 0, 0, 0, 0)
         with suppress(ProbeError):
-            known, _ = test.worker.so_far(wire.SendReport(min(last + 1, test.request.packets)), clock.now())
-            records = b"".join([wire.RECORD.pack(*record) for record in known if record[0] >= first])
-    elif records and not whole:
-        wanted = (record for record in wire.RECORD.iter_unpack(records) if first <= record[0] <= last)
-        records = b"".join([wire.RECORD.pack(*record) for record in wanted])
+            records, _ = test.worker.so_far(wire.SendReport(min(last + 1, test.request.packets)), clock.now())
     if records is None:
         return wire.FETCH_ACK.pack(wire.INTERNAL_ERROR, 0, 0, 0, 0)
-    counts = (report.next_seqno, len(report.skips), len(records) // wire.RECORD.size)
+    if not whole:
+        records = records[(first <= records["number"]) & (records["number"] <= last)]
+    counts = (report.next_seqno, len(report.skips), len(records))
     return b"".join(
         [
             wire.FETCH_ACK.pack(wire.OK, bool(test.report), *counts),
             test.request.pack(),
             wire.padded(wire.pack_skips(report.skips)) + wire.HMAC,
-            wire.padded(records) + wire.HMAC,
+            wire.padded(records.tobytes()) + wire.HMAC,
         ]
     )

@@ -4,13 +4,14 @@ import ipaddress
 import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from probes.errors import ProbeError
 from probes.owamp import clock
-from probes.owamp.schedule import EXPONENTIAL, FIXED, Slot
 
 DEFAULT_PORT = 861
 MODE_OPEN = 1
+EXPONENTIAL, FIXED = 0, 1  # the types of slot
 REQUEST_SESSION, START_SESSIONS, STOP_SESSIONS, FETCH_SESSION = 1, 2, 3, 4
 OK, REFUSED, INTERNAL_ERROR, NOT_SUPPORTED, PERMANENT_LIMIT, TEMPORARY_LIMIT = range(6)
 ACCEPT_MEANINGS = {
@@ -45,6 +46,11 @@ PACKET = struct.Struct(">IQH")  # sequence number, send time, error estimate
 
 Record = tuple[int, int, int, int, int, int]  # as RECORD; a receive time of 0 means lost
 SkipRange = tuple[int, int]
+
+
+class Slot(NamedTuple):
+    type: int
+    ticks: int  # the mean gap, or the fixed one
 
 
 def protocol_error(what: str) -> ProbeError:

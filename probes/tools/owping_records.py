@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from probes.owamp import clock
+from probes.owamp import clock, records
 from probes.owamp.summary import summarise
 from probes.results import Result
 from probes.tools.owping_summary import time_of
@@ -35,10 +35,10 @@ def from_raw(output: str, two_way: bool) -> list[Result]:
     # A duplicate has its own time of arrival, so identical lines are a report printed twice.
     for line in dict.fromkeys(map(str.strip, output.splitlines())):
         found = _LINE.fullmatch(line)
-        if found is None or (round_trips and not found[9]):
+        if found is None or (round_trips and not found[9]) or not _fits_the_wire(packet := _packet(found)):
             cut_short = cut_short or bool(sessions and _BEGUN.fullmatch(line))
             continue
-        round_trips, packet = bool(found[9]), _packet(found)
+        round_trips = bool(found[9])
         # Nothing separates the two directions but a number used again for another packet.
         if not sessions or sent_at.get(packet.number, packet.sent_at) != packet.sent_at:
             sessions.append([])
@@ -61,11 +61,17 @@ def _packet(found: re.Match[str]) -> _Packet:
     return _Packet(int(found[1]), int(found[2]), received_at, int(found[8]), synchronised, error_ms)
 
 
+def _fits_the_wire(packet: _Packet) -> bool:
+    stamps_fit = packet.sent_at <= clock.WIRE_MASK and 0 <= packet.received_at <= clock.WIRE_MASK
+    return stamps_fit and packet.number < 2**32 and packet.ttl < 256
+
+
 def _summary(packets: list[_Packet], round_trips: bool) -> Result:
     skipped = _skipped(packets)
     flags = (clock.UNKNOWN_ERROR, clock.UNKNOWN_ERROR)
     kept = [packet for packet in packets if packet.number not in skipped]
-    result = summarise([(one.number, *flags, one.sent_at, one.received_at, one.ttl) for one in kept], len(skipped))
+    rows = [(one.number, *flags, one.sent_at, one.received_at, one.ttl) for one in kept]
+    result = summarise(records.of(rows), len(skipped))
     result = replace(result, time=time_of(min(packet.sent_at for packet in packets)))
     numbers = {packet.number for packet in packets}
     if skipped:

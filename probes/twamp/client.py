@@ -10,7 +10,7 @@ from probes.errors import ProbeError
 from probes.owamp import clock, udp, wire
 from probes.owamp.admission import MAX_PADDING
 from probes.owamp.control import MAX_PACKETS, Control, connect, reason_of
-from probes.owamp.sender import open_test_socket
+from probes.owamp.ports import open_test_socket
 from probes.results import Result
 from probes.twamp import wire as twamp_wire
 from probes.twamp.tally import Tally

@@ -24,7 +24,7 @@ from probes.owamp.admission import (
     holder_of,
 )
 from probes.owamp.control import MAX_SESSIONS_PER_CONNECTION, Control
-from probes.owamp.sender import open_test_socket
+from probes.owamp.ports import open_test_socket
 from probes.policy import Policy
 from probes.twamp import wire as twamp_wire
 from probes.twamp.allowance import Allowance

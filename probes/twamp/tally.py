@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from probes.owamp import clock, wire
+from probes.owamp import clock, records, wire
 from probes.owamp.receiver import without_overflow
 from probes.owamp.summary import summarise
 from probes.results import Result
@@ -45,8 +45,8 @@ class Tally:
     def result(self, unsent: int = 0, overflowed: int = 0) -> Result:
         missing = [number for number in self._stamps if number not in self._copies]
         lost = without_overflow(missing, overflowed)
-        records = [*self._records, *((number, 0, 0, 0, 0, 0) for number in lost)]
-        result = summarise(records, unsent + len(missing) - len(lost))
+        packets = records.of([*self._records, *((number, 0, 0, 0, 0, 0) for number in lost)])
+        result = summarise(packets, unsent + len(missing) - len(lost))
         return replace(
             result,
             kind="rtt",

@@ -9,14 +9,16 @@ import subprocess
 from contextlib import ExitStack, closing
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from probes.addresses import free_port
 from probes.errors import ProbeError
-from probes.owamp import client, clock, schedule, wire
+from probes.owamp import client, clock, records, wire
 from probes.owamp.control import connect
+from probes.owamp.ports import open_test_socket
 from probes.owamp.receiver import Receiver
-from probes.owamp.sender import Pacer, Sender, open_test_socket
+from probes.owamp.sender import Pacer, Sender
 from probes.owamp.server import Server, ServerLimits
 from probes.owamp.summary import summarise
 from probes.policy import Policy
@@ -25,11 +27,23 @@ from tests.support import real_owampd
 LOOPBACK = "127.0.0.1"
 
 
+def intercept(monkeypatch, is_caught, error=None):
+    """Stands in for a lossy path: our senders believe that the caught packets left, unless there is an error."""
+    really_send = socket.socket.send
+
+    def send(udp, packet):
+        if udp.type != socket.SOCK_DGRAM or not is_caught(int.from_bytes(packet[:4])):
+            return really_send(udp, packet)
+        if error:
+            raise error
+        return len(packet)
+
+    monkeypatch.setattr(socket.socket, "send", send)
+
+
 @pytest.fixture
 def drop_every_tenth(monkeypatch):
-    """Stands in for a lossy path: our senders believe that these packets left."""
-    send = Sender._send
-    monkeypatch.setattr(Sender, "_send", lambda self, number, *rest: number % 10 == 9 or send(self, number, *rest))
+    intercept(monkeypatch, lambda number: number % 10 == 9)
 
 
 def with_server(action, address=LOOPBACK, **options):
@@ -58,8 +72,7 @@ def test_loss_is_exact_in_both_directions_even_at_the_tail(drop_every_tenth, add
 
 
 def test_packets_that_the_sender_failed_to_send_are_not_loss(monkeypatch):
-    send = Sender._send
-    monkeypatch.setattr(Sender, "_send", lambda self, number, *rest: number % 4 != 0 and send(self, number, *rest))
+    intercept(monkeypatch, lambda number: number % 4 == 0, BlockingIOError())
 
     results = with_server(both_ways)
 
@@ -67,14 +80,14 @@ def test_packets_that_the_sender_failed_to_send_are_not_loss(monkeypatch):
 
 
 def test_a_path_that_drops_everything_is_measured_as_total_loss(monkeypatch):
-    monkeypatch.setattr(Sender, "_send", lambda *_: True)
+    intercept(monkeypatch, lambda _: True)
 
     assert [(one.sent, one.lost, one.delay_ms) for one in with_server(both_ways)] == [(100, 100, None)] * 2
 
 
 def test_senders_share_a_port_that_no_receiver_can_take(monkeypatch):
     port = free_port([LOOPBACK])
-    monkeypatch.setattr("probes.owamp.sender._ports", range(port, port + 2))
+    monkeypatch.setattr("probes.owamp.ports._ports", range(port, port + 2))
 
     with ExitStack() as cleanup:
         opened = [cleanup.enter_context(open_test_socket(LOOPBACK, only_sends=n < 3)) for n in range(4)]
@@ -83,16 +96,27 @@ def test_senders_share_a_port_that_no_receiver_can_take(monkeypatch):
 
 
 def test_a_new_session_does_not_put_off_packets_that_are_due():
-    async def first_wake_up_after_each():
-        pacer, wake_ups = Pacer(), []
+    async def timer_after_each():
+        pacer, timers = Pacer(), []
         with open_test_socket(LOOPBACK) as udp:
             for _ in range(3):
-                pacer.add(sender := Sender(udp, a_request(), [0]))
-                sender.stop()
-                wake_ups.append(pacer._timer.when())
-        return wake_ups
+                pacer.add(Sender(udp, a_request(), np.array([0])))
+                timers.append(pacer._timer)
+        return timers
 
-    assert len(set(asyncio.run(first_wake_up_after_each()))) == 1
+    assert len(set(map(id, asyncio.run(timer_after_each())))) == 1
+
+
+def test_senders_stopped_early_do_not_pile_up():
+    async def still_waiting():
+        pacer = Pacer()
+        with open_test_socket(LOOPBACK) as udp:
+            for _ in range(500):
+                pacer.add(sender := Sender(udp, a_request(), np.arange(3600, 4600) * clock.SECOND))
+                sender.stop()
+        return sum(map(len, pacer._due.values()))
+
+    assert asyncio.run(still_waiting()) <= 100_000  # of 500,000
 
 
 def test_a_stranger_is_refused():
@@ -101,7 +125,7 @@ def test_a_stranger_is_refused():
 
 
 def a_request(**changes):
-    slots = (schedule.Slot(schedule.FIXED, clock.ticks(0.001)),)
+    slots = (wire.Slot(wire.FIXED, clock.ticks(0.001)),)
     usual = wire.Request(True, False, LOOPBACK, 1, LOOPBACK, 9, bytes(16), 100, slots, clock.now(), 2 * clock.SECOND)
     return replace(usual, **changes)
 
@@ -113,7 +137,7 @@ def a_request(**changes):
         ({"receiver": "127.0.0.9"}, wire.REFUSED),  # it must not be aimed at a third party
         ({"server_receives": True}, wire.NOT_SUPPORTED),
         ({"packets": 10**9}, wire.PERMANENT_LIMIT),
-        ({"slots": (schedule.Slot(schedule.FIXED, 0),)}, wire.PERMANENT_LIMIT),
+        ({"slots": (wire.Slot(wire.FIXED, 0),)}, wire.PERMANENT_LIMIT),
         ({"padding": 9000}, wire.PERMANENT_LIMIT),
     ],
 )
@@ -190,12 +214,12 @@ def test_a_client_may_fetch_part_of_a_running_test_on_another_connection_and_a_s
 
 def receive(delays_s):
     """What a receiver makes of packets with these delays, by its own clock."""
-    request, offsets = a_request(), [clock.ticks(n / 10) for n in range(len(delays_s))]
+    request, offsets = a_request(), np.arange(len(delays_s)) * clock.ticks(0.1)
     with open_test_socket(LOOPBACK) as udp:
         receiver = Receiver(udp, request, offsets)
         for number, delay_s in enumerate(delays_s):
-            sent = request.start + offsets[number]
-            receiver.record(wire.PACKET.pack(number, sent, 1), sent + clock.ticks(delay_s), 255)
+            sent = request.start + int(offsets[number])
+            receiver.record(records.of([(number, 1, 1, sent, sent + clock.ticks(delay_s), 255)]))
         return summarise(*receiver.finish(wire.SendReport(len(offsets)), request.start + 60 * clock.SECOND))
 
 
@@ -212,7 +236,7 @@ def test_a_wrong_clock_is_a_failure_not_loss(delays_s):
 def test_packets_dropped_from_our_own_buffer_are_not_loss():
     with open_test_socket(LOOPBACK) as udp, open_test_socket(LOOPBACK) as far:
         request = a_request(sender_port=far.getsockname()[1])
-        receiver = Receiver(udp, request, [0] * 100)
+        receiver = Receiver(udp, request, np.zeros(100, int))
         udp.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
         for number in [0, *range(2, 100)]:  # the path loses packet 1
             far.sendto(wire.PACKET.pack(number, clock.now(), 1), udp.getsockname())
@@ -223,14 +247,47 @@ def test_packets_dropped_from_our_own_buffer_are_not_loss():
     assert (result.lost, result.sent + result.host_dropped) == (1, 100)
 
 
-def test_a_stalled_sender_skips_and_icmp_errors_do_not_stop_it():
-    with open_test_socket(LOOPBACK) as udp:
-        offsets = [clock.ticks(-5), clock.ticks(-4), *[0] * 5]
-        sender = Sender(udp, a_request(), offsets)  # nothing listens on its port, so each packet draws an error
-        while (due := sender.next_due) is not None:
-            sender.send_next(due)
+def test_short_packets_are_ignored_and_a_flood_of_duplicates_is_bounded():
+    with open_test_socket(LOOPBACK) as udp, open_test_socket(LOOPBACK) as far:
+        request = a_request(sender_port=far.getsockname()[1])
+        receiver = Receiver(udp, request, np.zeros(3, int))
+        packets = [wire.PACKET.pack(number, clock.now(), 1) for number in range(4)]
+        for packet in [packets[2] + bytes(50), packets[1][:13], packets[3], *[packets[0]] * 200]:
+            far.sendto(packet, udp.getsockname())
 
-    assert sender.stop() == wire.SendReport(7, ((0, 1),))
+        result = summarise(*receiver.finish(wire.SendReport(3), request.start + 60 * clock.SECOND))
+
+    assert (result.sent, result.lost, result.reordered, result.duplicates) == (3, 1, 1, 9)
+
+
+def test_a_loss_is_listed_before_the_first_arrival_after_its_timeout():
+    request, offsets = a_request(), np.arange(6) * clock.SECOND
+    with open_test_socket(LOOPBACK) as udp:
+        receiver = Receiver(udp, request, offsets)
+        stamps = {number: request.start + number * clock.SECOND for number in (0, 2, 3, 4)}
+        receiver.record(records.of((number, 1, 1, sent, sent + 5, 255) for number, sent in stamps.items()))
+        listed, _ = receiver.finish(wire.SendReport(6), request.start + 60 * clock.SECOND)
+
+    assert listed["number"].tolist() == [0, 2, 1, 3, 4, 5]
+
+
+def sent_at(offsets, **request):
+    async def paced():
+        with open_test_socket(LOOPBACK) as udp:
+            Pacer().add(sender := Sender(udp, a_request(**request), np.array(offsets)))
+            await asyncio.sleep(0.1)
+        return sender.stop()
+
+    return asyncio.run(paced())
+
+
+def test_a_stalled_sender_skips_and_icmp_errors_do_not_stop_it():
+    # Nothing listens on its port, so each packet draws an error.
+    assert sent_at([clock.ticks(-5), clock.ticks(-4), *[0] * 5]) == wire.SendReport(7, ((0, 1),))
+
+
+def test_a_long_session_is_sent_to_its_end():
+    assert sent_at([0] * 2500, timeout=clock.ticks(60)) == wire.SendReport(2500)
 
 
 @pytest.mark.skipif(not shutil.which("owping"), reason="the reference owping is not on PATH")

@@ -5,14 +5,16 @@ import re
 import socket
 from contextlib import suppress
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from probes.errors import ProbeError
-from probes.owamp import client, clock, wire
+from probes.owamp import client, clock, records, wire
+from probes.owamp.ports import open_test_socket
 from probes.owamp.receiver import Receiver
-from probes.owamp.sender import Pacer, Sender, open_test_socket
+from probes.owamp.sender import Pacer, Sender
 from probes.owamp.server import Server
 from probes.owamp.summary import summarise
 from probes.results import contradiction
@@ -44,7 +46,7 @@ def said(capture, direction):
 def no_packets_and_no_waiting():
     """Recorded and damaged messages name ports that are not ours, so nothing may be sent to them."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Sender, "_send", lambda *_: True)
+        patch.setattr(Pacer, "add", lambda *_: None)
         patch.setattr(twamp._Exchange, "_send", lambda self, number: self._tally.sent(number, 1) or True)
         patch.setattr(twamp, "LOSS_TIMEOUT_S", 0)
         patch.setattr(twamp, "_LINGER_S", 0)
@@ -220,8 +222,9 @@ def test_no_packet_can_upset_an_owamp_count(damage):
     data = said(FROM, "C>S")[164:308]
     request = wire.Request.unpack(data[:112], data[112:])
     with open_test_socket(LOOPBACK) as udp, suppress(ProbeError):
-        receiver = Receiver(udp, request, [0] * 5)
+        receiver = Receiver(udp, request, np.zeros(5, int))
         for packet in messages(FROM, "UDP"):
-            receiver.record(damage(packet).ljust(14)[:14], request.start + clock.SECOND // 2, 252)
+            number, sent, error = wire.PACKET.unpack(damage(packet).ljust(14)[:14])
+            receiver.record(records.of([(number, error, 1, sent, request.start + clock.SECOND // 2, 252)]))
 
         assert summarise(*receiver.finish(wire.SendReport(5), request.start + 9 * clock.SECOND)).sent == 5

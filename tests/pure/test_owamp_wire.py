@@ -3,12 +3,12 @@
 import json
 import re
 from datetime import UTC, datetime
-from itertools import islice
+from itertools import accumulate
 
 import pytest
 
 from probes.errors import ProbeError
-from probes.owamp import clock, schedule, wire
+from probes.owamp import clock, records, schedule, wire
 from probes.owamp.summary import summarise
 from tests.support import recording
 
@@ -24,18 +24,29 @@ def messages(capture):
 
 @pytest.mark.parametrize("vector", VECTORS["deviates"], ids=lambda vector: vector["sid"])
 def test_deviates(vector):
-    assert sum(islice(schedule.deviates(bytes.fromhex(vector["sid"])), 1000)) == int(vector["sum_1000"], 16)
+    assert schedule.deviates(bytes.fromhex(vector["sid"]), 1000).sum() == int(vector["sum_1000"], 16)
+
+
+def test_a_schedule_that_runs_out_of_draws_takes_more():
+    assert schedule.deviates(bytes(16), 100, blocks=1).tolist() == schedule.deviates(bytes(16), 100).tolist()
+
+
+def test_a_long_mean_gap_does_not_overflow():
+    hour, sid = clock.ticks(3600.7), bytes(range(16))
+    expected = accumulate(deviate * hour >> 32 for deviate in schedule.deviates(sid, 50).tolist())
+
+    assert schedule.offsets(sid, [wire.Slot(wire.EXPONENTIAL, hour)], 50).tolist() == list(expected)
 
 
 def test_the_rfcs_sum_of_a_million_deviates():
-    assert sum(islice(schedule.deviates(bytes.fromhex("deadbeef" * 4)), 10**6)) == 0x000F416C8884D2D3
+    assert schedule.deviates(bytes.fromhex("deadbeef" * 4), 10**6).sum() == 0x000F416C8884D2D3
 
 
 @pytest.mark.parametrize("vector", VECTORS["schedules"])
 def test_offsets(vector):
-    slots = [schedule.Slot(slot["type"], int(slot["value"], 16)) for slot in vector["slots"]]
+    slots = [wire.Slot(slot["type"], int(slot["value"], 16)) for slot in vector["slots"]]
 
-    offsets = islice(schedule.offsets(bytes.fromhex(vector["sid"]), slots), 10)
+    offsets = schedule.offsets(bytes.fromhex(vector["sid"]), slots, 10)
 
     assert list(offsets) == [int(offset, 16) for offset in vector["offsets"]]
 
@@ -65,7 +76,7 @@ def test_figures_agree_with_owstats(name):
     def block(tag):
         return sorted(tuple(map(int, line.split())) for line in summary.split(tag)[1].splitlines()[1:-1])
 
-    ours = summarise((int(row[0]), 1, 1, int(row[1]), int(row[4]), int(row[7])) for row in rows)
+    ours = summarise(records.of((int(row[0]), 1, 1, int(row[1]), int(row[4]), int(row[7])) for row in rows))
 
     assert (ours.sent, ours.lost, ours.duplicates) == tuple(int(theirs[key]) for key in ("SENT", "LOST", "DUPS"))
     assert ours.reordered == dict(block("NREORDERING>")).get(1, 0)
@@ -79,7 +90,7 @@ def test_figures_agree_with_owstats(name):
 def test_synchronised_clocks_give_their_summed_error():
     error, sent = clock.encode_error(500), clock.now()
 
-    result = summarise([(0, error, error, sent, sent + clock.ticks(0.012), 250)])
+    result = summarise(records.of([(0, error, error, sent, sent + clock.ticks(0.012), 250)]))
 
     assert (result.clock_trusted, result.delay_ms.median) == (True, 12)
     assert result.clock_error_ms == pytest.approx(1, rel=0.02)
@@ -87,7 +98,7 @@ def test_synchronised_clocks_give_their_summed_error():
 
 def test_no_packets_is_a_failure_not_zero_loss():
     with pytest.raises(ProbeError, match="clocks"):
-        summarise([])
+        summarise(records.of([]))
 
 
 def test_time_survives_the_wrap_in_2036():
