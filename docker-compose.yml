@@ -70,7 +70,7 @@ services:
 
   worker:
     <<: *centre
-    command: [celery, --app=meshglass.celery, worker, --pool=threads, --concurrency=4]
+    command: [celery, --app=meshglass.celery, worker, --pool=threads, --concurrency=8]
     healthcheck:
       <<: *timing
       test: [CMD-SHELL, "celery --app=meshglass.celery inspect ping --destination=celery@$$(hostname)"]

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from alerts.judge import Memory, State, state_at
-from alerts.state import limits_for, memories_in
+from alerts.maintenance.active import Active
+from alerts.state import limits_in_force, memories_in
 from probes.catalog import Catalog, SeriesInfo
 from probes.errors import MeshglassError
 from probes.mesh.metrics import METRICS, Metric
@@ -12,7 +13,7 @@ from probes.mesh.model import Grid, Limits
 from probes.storage.arrays import array_parameter, binary_cursor
 from probes.text import unknown
 
-WORST_FIRST: tuple[State, ...] = ("critical", "warning", "failed", "stale", "pending", "ok")
+WORST_FIRST: tuple[State, ...] = ("critical", "warning", "failed", "stale", "pending", "maintenance", "ok")
 
 
 class NotFound(MeshglassError):
@@ -25,6 +26,8 @@ class Cell:
     series: SeriesInfo
     state: State
     memory: Memory
+    maintenance: Active | None = None  # if so, `state` is "maintenance"
+    measured_state: State = "pending"  # what it would be without maintenance
 
     @property
     def metric(self) -> Metric:
@@ -32,7 +35,7 @@ class Cell:
 
     @property
     def limits(self) -> Limits:
-        return limits_for(self.grid, self.series)
+        return limits_in_force(self.grid, self.series, self.memory)
 
     @property
     def value(self) -> float | None:
@@ -89,7 +92,8 @@ def read_cells(wanted: Sequence[tuple[Grid, SeriesInfo]], now: float) -> list[Ce
     cells = []
     for grid, series in wanted:
         memory = memories_in(blobs.get(series.id)).get(grid.name) or Memory()
-        cells.append(Cell(grid, series, state_at(memory, grid, now), memory))
+        state = state_at(memory, grid, now)
+        cells.append(Cell(grid, series, state, memory, measured_state=state))
     return cells
 
 

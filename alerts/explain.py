@@ -1,10 +1,12 @@
 """One sentence on why a cell has its colour. Pages, the API and Nagios all show the same one."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from alerts.cells import Cell
 from alerts.judge import crossed
+from alerts.maintenance.active import Active
 from probes.catalog import Catalog
 from probes.mesh.metrics import METRICS
 from probes.mesh.model import Grid, Limits
@@ -19,6 +21,7 @@ STATE_WORDS = {
     "failed": "test failed",
     "stale": "stale",
     "pending": "never measured",
+    "maintenance": "in maintenance",
 }
 # What gives each state, on grids where more than a number can.
 _WITHOUT_LIMITS = {
@@ -43,14 +46,26 @@ _MEASURED = {
 
 
 def reasons(cells: Sequence[Cell], catalog: Catalog, now: float) -> list[str]:
+    windows = [cell.maintenance for cell in cells]
+    cells = [replace(cell, state=cell.measured_state) if cell.maintenance else cell for cell in cells]
     quiet = [cell.series for cell in cells if cell.state in ("stale", "pending")]
     names = {name for series in quiet for name in (series.source, series.dest)}
     agents = {host.name: host for host in Host.objects.filter(name__in=names)} if names else {}
-    return [_reason(cell, catalog, agents, now) for cell in cells]
+    return [
+        _in_maintenance(window, cell, now) + _reason(cell, catalog, agents, now)
+        for cell, window in zip(cells, windows, strict=True)
+    ]
+
+
+def _in_maintenance(window: Active | None, cell: Cell, now: float) -> str:
+    if window is None:
+        return ""
+    until = _moment(window.end, now)
+    return f"In maintenance until {until} ({window.reason}); it would be {STATE_WORDS[cell.state]}. "
 
 
 def _moment(time: float, now: float) -> str:
-    return datetime.fromtimestamp(time, UTC).strftime("%H:%M UTC" if now - time < 43200 else "%Y-%m-%d %H:%M UTC")
+    return datetime.fromtimestamp(time, UTC).strftime("%H:%M UTC" if abs(now - time) < 43200 else "%Y-%m-%d %H:%M UTC")
 
 
 def _reason(cell: Cell, catalog: Catalog, agents: Mapping[str, Host], now: float) -> str:

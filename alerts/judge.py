@@ -31,6 +31,7 @@ class Memory(Struct, array_like=True, gc=False):
     weights: list[int] = []
     clean_results: int = 0  # in a row, with nothing lost
     clean_packets: int = 0
+    flapping: bool = False
 
 
 def crossed(value: float, limits: Limits, low_is_bad: bool) -> State:

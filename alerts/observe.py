@@ -7,7 +7,7 @@ from probes.mesh.metrics import METRICS
 from probes.mesh.model import Grid
 from probes.results import MAX_ERROR_LENGTH, Delay, Result
 
-State = Literal["ok", "warning", "critical", "failed", "stale", "pending"]
+State = Literal["ok", "warning", "critical", "failed", "stale", "pending", "maintenance"]
 
 _OF_ARRIVALS = frozenset(["delay", "rtt", "jitter", "ipdv", "reordering", "duplicates"])
 _UNREACHABLE_MARKS = ("!H", "!N")

@@ -33,6 +33,11 @@ def memories_in(blob: bytes | None) -> dict[str, Memory]:
     return _decode_memory(blob) if blob else {}
 
 
+def limits_in_force(grid: Grid, series: SeriesInfo, memory: Memory) -> Limits:
+    """As numbers in the metric's unit, for this path and now."""
+    return limits_for(grid, series)
+
+
 def limits_for(grid: Grid, series: SeriesInfo) -> Limits:
     override = grid.override_for(series.source, series.dest) if grid.overrides else None
     return override.limits if override else grid.limits

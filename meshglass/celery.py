@@ -6,9 +6,20 @@ from celery import Celery
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "meshglass.settings")
 
-_EVERY_S = {"meshglass.book": 2, "meshglass.sweep": 10, "meshglass.roll_up": 30, "meshglass.expire": 3600}
+_EVERY_S = {
+    "meshglass.book": 2,
+    "meshglass.sweep": 10,
+    "meshglass.roll_up": 30,
+    "meshglass.expire": 3600,
+    "meshglass.correlate": 3,
+    "meshglass.deliver": 2,
+    "meshglass.heartbeat": 5,
+    "meshglass.push_passive": 10,
+}
 
-app = Celery("meshglass", include=["alerts.tasks"])
+app = Celery(
+    "meshglass", include=["alerts.tasks", *(f"alerts.{app}.tasks" for app in ("incidents", "delivery", "health"))]
+)
 app.config_from_object("django.conf:settings", namespace="CELERY")
 app.conf.update(
     task_default_queue="centre",

@@ -40,6 +40,7 @@ _ASSETS = _PACKAGE if (_PACKAGE / "templates").is_dir() else _PACKAGE.parent
 SECRET_KEY = env.str("SECRET_KEY") if env.str("DATABASE_URL", "") else secrets.token_urlsafe(50)
 DEBUG = env.bool("DEBUG", False)
 ALLOWED_HOSTS = [*env.list("ALLOWED_HOSTS", default=[]), "localhost", "127.0.0.1", "[::1]"]
+PUBLIC_URL = env.str("PUBLIC_URL", "").rstrip("/")  # for links in notices and generated configuration
 PRIVATE = env.bool("PRIVATE", False)
 SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https") if env.bool("BEHIND_PROXY", False) else None
 
@@ -60,6 +61,7 @@ KEEP_TRACES = _keep("KEEP_TRACES", "90d")
 KEEP_OUTPUT = _keep("KEEP_OUTPUT", "3d")
 
 INSTALLED_APPS = ["django.contrib.staticfiles", "django.contrib.postgres", "probes", "alerts", "dashboard"]
+INSTALLED_APPS += ["alerts.incidents", "alerts.maintenance", "alerts.delivery", "alerts.health"]
 # No sessions and no CSRF middleware: nothing is written without a bearer token, which browsers do not add.
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
@@ -68,7 +70,13 @@ MIDDLEWARE = [
 ]
 ROOT_URLCONF = "meshglass.urls"
 WSGI_APPLICATION = "meshglass.wsgi.application"
-TEMPLATES = [{"BACKEND": "django.template.backends.django.DjangoTemplates", "DIRS": [_ASSETS / "templates"]}]
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [_ASSETS / "templates"],
+        "OPTIONS": {"context_processors": ["dashboard.navigation.sections", "dashboard.access.visitor"]},
+    }
+]
 STATIC_URL = "/static/"
 STATICFILES_DIRS = [_ASSETS / "static"]
 WHITENOISE_USE_FINDERS = True

@@ -1,7 +1,18 @@
 from django.urls import path, re_path
 
 from dashboard.api import api
-from dashboard.views import health, hosts, nagios, pages
+from dashboard.views import (
+    accounts,
+    channels,
+    health,
+    hosts,
+    incidents,
+    maintenance,
+    metrics,
+    nagios,
+    pages,
+    thresholds,
+)
 
 urlpatterns = [
     path("healthz", health.healthz),
@@ -13,6 +24,7 @@ urlpatterns = [
     path("calendar", hosts.calendar, name="calendar"),
     path("hosts/<name>", hosts.host, name="host"),
     path("pairs/<source>/<dest>", pages.pair, name="pair"),
+    *(route for part in (incidents, maintenance, thresholds, channels, accounts, metrics) for route in part.routes),
 ]
 
 handler404 = "dashboard.views.errors.not_found"

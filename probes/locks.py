@@ -10,6 +10,8 @@ class Lock(IntEnum):
     BOOKING = 0x4D470002
     ROLLUP = 0x4D470003
     TRANSITIONS = 0x4D470004  # so that they commit in the order of their ids, and can be followed by id
+    INCIDENTS = 0x4D470005
+    DELIVERY = 0x4D470006
 
 
 def hold(lock: Lock, *, shared: bool = False) -> None:

@@ -7,13 +7,29 @@ from django.http import HttpRequest, HttpResponse
 from ninja import NinjaAPI
 from ninja.errors import ValidationError
 
-from dashboard.api import admin, grids, hosts, pairs, results, runs
+from dashboard.api import (
+    accounts,
+    admin,
+    channels,
+    grids,
+    hosts,
+    incidents,
+    maintenance,
+    monitoring,
+    pairs,
+    results,
+    runs,
+    thresholds,
+)
 from dashboard.views.errors import error_response, respond_to
 from probes.errors import MeshglassError
 from probes.version import __version__
 
 api = NinjaAPI(title="Meshglass", version=__version__, docs_url=None, urls_namespace="api")
-for module in (results, grids, pairs, hosts, runs, admin):
+for module in (
+    *(results, grids, thresholds, pairs, hosts, runs),
+    *(incidents, maintenance, channels, monitoring, accounts, admin),
+):
     api.add_router("", module.router)
 
 

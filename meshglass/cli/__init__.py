@@ -4,7 +4,21 @@ import sys
 
 import click
 
-from meshglass.cli import doctor, lab, measuring, mesh, responder, run, serving
+from meshglass.cli import (
+    accounts,
+    channels,
+    doctor,
+    incidents,
+    lab,
+    maintenance,
+    measuring,
+    mesh,
+    nagios,
+    responder,
+    run,
+    serving,
+    thresholds,
+)
 from probes.errors import MeshglassError
 from probes.version import __version__
 
@@ -18,6 +32,11 @@ def meshglass() -> None:
 for command in (
     *(serving.up, serving.agent, mesh.plan, mesh.apply, mesh.token, run.run),
     *(measuring.probe, measuring.parse, responder.responder, doctor.doctor, lab.lab),
+    *(
+        command
+        for part in (incidents, maintenance, thresholds, channels, nagios, accounts)
+        for command in part.commands
+    ),
 ):
     meshglass.add_command(command)
 

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -98,6 +99,9 @@ class Stack:
             self.environment["MESHGLASS_DATABASE_URL"] = postgres.start(self.data, self.supervisor, self.say)
         self.environment["MESHGLASS_SECRET_KEY"] = self.data.secret("key")
         self.environment["MESHGLASS_ALLOWED_HOSTS"] = address if is_loopback(address) else "*"
+        everywhere = address != reach_at  # then only its name will do for links
+        public = f"http://{socket.gethostname()}:{self.url.rpartition(':')[2]}" if everywhere else self.url
+        self.environment["MESHGLASS_PUBLIC_URL"] = public
         self.environment |= given
         if policy := given.get("MESHGLASS_POLICY"):
             Policy.load(policy)  # a mistake in it would only show in the agents' logs
@@ -127,7 +131,7 @@ class Stack:
         quiet = ["--without-mingle", "--without-gossip", "--without-heartbeat"]
         for name, argv in {
             "web": [*PYTHON, "gunicorn", "--config=python:meshglass.gunicorn_config", f"--bind={bind}"],
-            "worker": [*celery, "worker", "--pool=threads", "--concurrency=4", *quiet],
+            "worker": [*celery, "worker", "--pool=threads", "--concurrency=8", *quiet],
             "beat": [*celery, "beat", "--scheduler=celery.beat.Scheduler"],
         }.items():
             self.supervisor.start(Service(name, argv, environment | {"CELERY_SKIP_CHECKS": "1"}, stage=CENTRE))

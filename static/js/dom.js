@@ -4,6 +4,7 @@ export const STATES = {
   failed: { letter: "f", mark: "?", word: "Test failed" },
   stale: { letter: "s", mark: "◷", word: "Stale" },
   pending: { letter: "p", mark: "–", word: "Never measured" },
+  maintenance: { letter: "m", mark: "⚙\uFE0E", word: "In maintenance" },
   ok: { letter: "o", mark: "✓", word: "OK" },
 };
 export const STATE_OF_LETTER = Object.fromEntries(Object.entries(STATES).map(([name, { letter }]) => [letter, name]));

@@ -1,0 +1,120 @@
+from django.db import models
+
+from probes.models import Series
+
+
+class Severity(models.TextChoices):
+    """Mildest first."""
+
+    UNKNOWN = "unknown"  # tests fail or results are missing, which says nothing about the network
+    WARNING = "warning"
+    CRITICAL = "critical"
+
+
+def rank(severity: str) -> int:
+    """Of a severity; the empty text is below them all."""
+    return Severity.values.index(severity) if severity else -1
+
+
+class IncidentQuerySet(models.QuerySet["Incident"]):
+    def open(self) -> "IncidentQuerySet":
+        return self.filter(state=Incident.State.OPEN)
+
+
+class Incident(models.Model):
+    """Cells that share a cause."""
+
+    class State(models.TextChoices):
+        OPEN = "open"
+        RESOLVED = "resolved"
+        MERGED = "merged"  # it proved to be part of another
+
+    state = models.TextField(choices=State, default=State.OPEN)
+    scope = models.TextField()  # alerts.incidents.causes.Scope
+    subject = models.TextField(default="")  # tells apart causes of one scope
+    severity = models.TextField(choices=Severity)
+    summary = models.TextField()
+    since = models.DateTimeField()  # when the trouble began
+    opened = models.DateTimeField()
+    closed = models.DateTimeField(null=True, db_index=True)
+    merged_into = models.ForeignKey("self", models.SET_NULL, null=True, related_name="+")
+
+    hosts = models.JSONField(default=list)  # those at the heart of it; none for a whole grid or the monitor
+    sites = models.JSONField(default=list)  # of `hosts`, or else of every path's ends
+    grids = models.JSONField(default=list)  # every grid that has had a cell in it
+    paths = models.IntegerField(default=0)  # now affected; once closed, the most there were
+    most_paths = models.IntegerField(default=0)
+    worst = models.JSONField(default=list)  # alerts.incidents.report.Example
+    flapping = models.BooleanField(default=False)
+    in_maintenance = models.BooleanField(default=False)  # all of its cells are
+
+    owner = models.TextField(default="")
+    ticket = models.TextField(default="")
+    acknowledged = models.DateTimeField(null=True)
+    acknowledged_by = models.TextField(default="")
+
+    # What people were last told, or acknowledged. Getting worse is measured from there.
+    announced = models.DateTimeField(null=True)
+    known_scope = models.TextField(default="")
+    known_severity = models.TextField(default="")
+    known_paths = models.IntegerField(default=0)
+
+    cause_seen = models.DateTimeField(null=True)  # when the cells last bore out its scope
+    clear_since = models.DateTimeField(null=True)
+
+    objects = IncidentQuerySet.as_manager()
+
+    class Meta:
+        indexes = [models.Index(fields=["id"], condition=models.Q(state="open"), name="incident_open")]
+
+
+class Member(models.Model):
+    """A cell's stay in an incident."""
+
+    incident = models.ForeignKey(Incident, models.CASCADE, related_name="members")
+    series = models.ForeignKey(Series, models.PROTECT)
+    grid = models.TextField()
+    joined = models.DateTimeField()  # when the cell went bad
+    left = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["series", "grid"], condition=models.Q(left__isnull=True), name="one_incident_a_cell"
+            )
+        ]
+
+
+class Event(models.Model):
+    """A line of an incident's timeline."""
+
+    class Kind(models.TextChoices):
+        DETECTED = "detected"
+        OPENED = "opened"  # the evidence has settled, and people are told
+        CHANGED = "changed"
+        WORSENED = "worsened"
+        RESUMED = "resumed"  # still bad after maintenance
+        RESOLVED = "resolved"
+        MERGED = "merged"
+        ACKNOWLEDGED = "acknowledged"
+        UNACKNOWLEDGED = "unacknowledged"
+        ASSIGNED = "assigned"
+        TICKET = "ticket"
+        NOTE = "note"
+
+    incident = models.ForeignKey(Incident, models.CASCADE, related_name="events")
+    time = models.DateTimeField()
+    kind = models.TextField(choices=Kind)
+    text = models.TextField(default="")
+    by = models.TextField(default="")  # empty: Meshglass itself
+    to_deliver = models.BooleanField(default=False)  # cleared as it goes into the outbox
+
+    class Meta:
+        indexes = [models.Index(fields=["id"], condition=models.Q(to_deliver=True), name="event_to_deliver")]
+
+
+class Pass(models.Model):
+    """The one row that says when cells were last grouped."""
+
+    time = models.DateTimeField()
+    running_since = models.DateTimeField()
