@@ -1,0 +1,63 @@
+"""The delivery log."""
+
+from datetime import datetime, timedelta
+
+from django.db.models import Count, Prefetch
+from msgspec import Struct
+
+from alerts.delivery.models import Attempt, Notice, NoticeQuerySet, Told
+
+KEEP = timedelta(days=90)
+_ATTEMPTS_SHOWN = 20
+
+
+class Line(Struct, frozen=True):
+    """Fit for anyone to read: it holds no address."""
+
+    time: datetime
+    channel: str
+    kind: str
+    status: str
+
+
+class Try(Struct, frozen=True):
+    time: datetime
+    outcome: str
+    detail: str
+
+
+class Entry(Line, frozen=True):
+    id: int
+    incident: int | None
+    summary: str
+    next_attempt: datetime | None
+    attempt_count: int
+    attempts: list[Try]  # the latest, newest first
+
+
+def notices_of(incident_id: int) -> list[Line]:
+    rows = Notice.objects.filter(incident_id=incident_id).order_by("id")
+    return [Line(*row) for row in rows.values_list("time", "channel_name", "kind", "status")]
+
+
+def entries(notices: NoticeQuerySet, limit: int) -> list[Entry]:
+    """Newest first."""
+    latest = Prefetch("attempts", Attempt.objects.order_by("-id")[:_ATTEMPTS_SHOWN], to_attr="latest")
+    chosen = Notice.objects.filter(id__in=notices.order_by("-id").values("id")[:limit])
+    return [
+        Entry(
+            *(notice.time, notice.channel_name, notice.kind, notice.status),
+            id=notice.id,
+            incident=notice.incident_id,
+            summary=notice.report["summary"] if notice.report else notice.text,
+            next_attempt=notice.due if notice.status == Notice.Status.WAITING else None,
+            attempt_count=notice.tries,
+            attempts=[Try(one.time, one.outcome, one.detail) for one in notice.latest],
+        )
+        for notice in chosen.annotate(tries=Count("attempts")).prefetch_related(latest).order_by("-id")
+    ]
+
+
+def expire(now: datetime) -> None:
+    Notice.objects.filter(time__lt=now - KEEP).exclude(status=Notice.Status.WAITING).delete()
+    Told.objects.filter(ended=True, last__lt=now - KEEP).delete()
