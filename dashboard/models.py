@@ -1,4 +1,41 @@
+import secrets
+from typing import ClassVar
+
+from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
+from django.contrib.postgres.fields import ArrayField
 from django.db import models
+from django.utils import timezone
+from django.utils.crypto import salted_hmac
+
+from dashboard.permissions import ROLES
+
+
+def new_login_key() -> str:
+    return secrets.token_hex(16)
+
+
+class User(AbstractBaseUser):
+    name = models.TextField(unique=True)  # in lower case
+    role = models.TextField(choices=[(role, role) for role in ROLES])
+    is_active = models.BooleanField(default=True)
+    from_proxy = models.BooleanField(default=False)  # then the proxy's groups set the role, and there is no password
+    login_key = models.TextField(default=new_login_key)  # a new one ends every session
+    last_address = models.TextField(default="")
+    created = models.DateTimeField(default=timezone.now)
+
+    USERNAME_FIELD = "name"
+    objects: ClassVar[BaseUserManager["User"]] = BaseUserManager()
+
+    def get_session_auth_hash(self) -> str:
+        return salted_hmac(self.login_key, self.password, algorithm="sha256").hexdigest()
+
+
+class LoginAttempt(models.Model):
+    """A password that is being checked, or was wrong."""
+
+    time = models.DateTimeField(db_index=True)
+    name_digest = models.TextField()  # people type passwords into the name field
+    network = models.TextField()
 
 
 class ApiToken(models.Model):
@@ -9,6 +46,21 @@ class ApiToken(models.Model):
         READ = "read"
 
     name = models.TextField(unique=True)
-    role = models.TextField(choices=Role)
+    scopes = ArrayField(models.TextField(), default=list)
     digest = models.TextField(unique=True)
-    created = models.DateTimeField(auto_now=True)
+    created = models.DateTimeField(default=timezone.now)
+    created_by = models.TextField(default="")
+    expires = models.DateTimeField(null=True)
+    last_used = models.DateTimeField(null=True)
+
+
+class AuditEntry(models.Model):
+    """Names are copied, so that an entry outlives its user or token."""
+
+    time = models.DateTimeField(db_index=True)
+    actor = models.TextField()
+    via = models.TextField()
+    address = models.TextField()
+    action = models.TextField(db_index=True)
+    target = models.TextField()
+    detail = models.TextField()

@@ -3,10 +3,13 @@
 Without them, those of the `meshglass up` in the data directory are used, so that manage.py just works.
 """
 
+import hmac
 import os
 import secrets
 from datetime import timedelta
+from ipaddress import ip_network
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import environ
 from django.core.exceptions import ImproperlyConfigured
@@ -22,14 +25,18 @@ env = environ.Env()
 env.prefix = "MESHGLASS_"
 
 
-def _keep(name: str, default: str) -> timedelta:
+def _keep(name: str, default: str, least: str = "2d") -> timedelta:
     try:
         keep = timedelta(seconds=parse_seconds(env.str(name, default)))
     except (UnitError, OverflowError) as error:
         raise ImproperlyConfigured(f"MESHGLASS_{name}: {error}") from error
-    if not timedelta(days=2) <= keep <= timedelta(days=36500):
-        raise ImproperlyConfigured(f"MESHGLASS_{name} must be from 2d to 100y")
+    if not timedelta(seconds=parse_seconds(least)) <= keep <= timedelta(days=36500):
+        raise ImproperlyConfigured(f"MESHGLASS_{name} must be from {least} to 100y")
     return keep
+
+
+def _listed(name: str, default: str = "", separator: str = ",") -> set[str]:
+    return {word.strip() for word in (env.str(name, "") or default).split(separator)} - {""}
 
 
 # A wheel carries templates/ and static/ inside this package; a checkout has them beside it.
@@ -42,7 +49,45 @@ DEBUG = env.bool("DEBUG", False)
 ALLOWED_HOSTS = [*env.list("ALLOWED_HOSTS", default=[]), "localhost", "127.0.0.1", "[::1]"]
 PUBLIC_URL = env.str("PUBLIC_URL", "").rstrip("/")  # for links in notices and generated configuration
 PRIVATE = env.bool("PRIVATE", False)
-SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https") if env.bool("BEHIND_PROXY", False) else None
+BEHIND_PROXY = env.bool("BEHIND_PROXY", False)
+SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https") if BEHIND_PROXY else None
+
+AUTH_USER_MODEL = "dashboard.User"
+_VALIDATORS = "django.contrib.auth.password_validation"
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": f"{_VALIDATORS}.MinimumLengthValidator", "OPTIONS": {"min_length": 10}},
+    {"NAME": f"{_VALIDATORS}.UserAttributeSimilarityValidator", "OPTIONS": {"user_attributes": ["name"]}},
+    {"NAME": f"{_VALIDATORS}.CommonPasswordValidator"},
+]
+# Browsers share cookies between the ports of a host, so each centre names its own.
+_COOKIE = f"meshglass_{hmac.new(SECRET_KEY.encode(), b'cookie names', 'sha256').hexdigest()[:8]}"
+SESSION_COOKIE_NAME, CSRF_COOKIE_NAME, WALL_COOKIE_NAME = (f"{_COOKIE}_{use}" for use in ("login", "csrf", "wall"))
+SESSION_COOKIE_AGE = int(_keep("LOGIN_LASTS", "7d", least="5m").total_seconds())
+CSRF_COOKIE_HTTPONLY = True
+_public = urlsplit(PUBLIC_URL)
+CSRF_TRUSTED_ORIGINS = [f"{_public.scheme}://{_public.netloc}"] if _public.scheme and _public.netloc else []
+
+try:
+    PROXY_ADDRESSES = [ip_network(word) for word in _listed("PROXY_ADDRESSES")]
+except ValueError as error:
+    raise ImproperlyConfigured(f"MESHGLASS_PROXY_ADDRESSES: {error}") from error
+PROXY_SECRET = env.str("PROXY_SECRET", "").strip()
+PROXY_USER_HEADER = env.str("PROXY_USER_HEADER", "").strip()
+PROXY_GROUPS_HEADER = env.str("PROXY_GROUPS_HEADER", "").strip()
+PROXY_GROUP_SEPARATOR = env.str("PROXY_GROUP_SEPARATOR", "") or ","
+PROXY_GROUPS = {
+    "viewer": _listed("PROXY_VIEWERS", "*", PROXY_GROUP_SEPARATOR),
+    "operator": _listed("PROXY_OPERATORS", "", PROXY_GROUP_SEPARATOR),
+    "administrator": _listed("PROXY_ADMINISTRATORS", "", PROXY_GROUP_SEPARATOR),
+}
+PROXY_LOGOUT_URL = env.str("PROXY_LOGOUT_URL", "")
+if 0 < len(PROXY_SECRET) < 24:
+    raise ImproperlyConfigured("MESHGLASS_PROXY_SECRET must have 24 characters or more")
+if PROXY_USER_HEADER and not PROXY_SECRET and not min((net.prefixlen for net in PROXY_ADDRESSES), default=0):
+    raise ImproperlyConfigured(
+        "MESHGLASS_PROXY_USER_HEADER needs MESHGLASS_PROXY_SECRET, or the proxy's own addresses in "
+        "MESHGLASS_PROXY_ADDRESSES; without them anyone could send that header"
+    )
 
 DATABASES = {"default": env.db("DATABASE_URL", "postgresql:///meshglass")}
 DATABASES["default"]["CONN_MAX_AGE"] = None
@@ -53,19 +98,22 @@ DATABASES["default"]["OPTIONS"] = {
     **DATABASES["default"].get("OPTIONS", {}),
 }
 REDIS_URL = CELERY_BROKER_URL = env.str("REDIS_URL", "redis://127.0.0.1:6379/0")
+CELERY_IMPORTS = ["dashboard.tasks"]
 AGENT_REDIS_URL = env.str("AGENT_REDIS_URL", "")
 
 KEEP_RAW = _keep("KEEP_RAW", "7d")
 KEEP_HOURLY = _keep("KEEP_HOURLY", "90d")
 KEEP_TRACES = _keep("KEEP_TRACES", "90d")
 KEEP_OUTPUT = _keep("KEEP_OUTPUT", "3d")
+KEEP_AUDIT = _keep("KEEP_AUDIT", "400d")
 
 INSTALLED_APPS = ["django.contrib.staticfiles", "django.contrib.postgres", "probes", "alerts", "dashboard"]
 INSTALLED_APPS += ["alerts.incidents", "alerts.maintenance", "alerts.delivery", "alerts.health"]
-# No sessions and no CSRF middleware: nothing is written without a bearer token, which browsers do not add.
+INSTALLED_APPS += ["django.contrib.auth", "django.contrib.contenttypes", "django.contrib.sessions"]
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
+    "dashboard.middleware.Cookies",
     "dashboard.middleware.FrontDoor",
 ]
 ROOT_URLCONF = "meshglass.urls"

@@ -1,18 +1,15 @@
-"""The mesh, tokens, and agents checking in."""
+"""The mesh, and agents' tokens and check-ins."""
 
-from typing import Annotated, Literal
-
+from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.http.request import split_domain_port
 from django.utils import timezone
-from msgspec import Meta, Struct
 from ninja import Router
 
 from alerts.apply import apply_mesh
 from alerts.cells import NotFound
-from dashboard import tokens
+from dashboard import access, tokens
 from dashboard.api.wire import body_as, reply
-from dashboard.models import ApiToken
 from probes import fleet
 from probes.agent.messages import CheckIn, CheckInReply
 from probes.catalog import current_catalog
@@ -24,15 +21,10 @@ from probes.text import decode, unknown
 router = Router(tags=["administration"])
 
 
-class NewToken(Struct):
-    name: Annotated[str, Meta(pattern=r"^[\w.@-]{1,100}\Z")]
-    role: Literal["admin", "read"]
-
-
 @router.get("mesh")
 def get_mesh(request: HttpRequest) -> HttpResponse:
     """The mesh file in force, as it was written."""
-    tokens.require(request, "admin")
+    access.require(request, "administer")
     revision = MeshRevision.objects.order_by("id").last()
     return reply({"text": revision and revision.text, "applied": revision and revision.applied})
 
@@ -40,33 +32,30 @@ def get_mesh(request: HttpRequest) -> HttpResponse:
 @router.put("mesh")
 def put_mesh(request: HttpRequest, dry_run: bool = False, file: str = "mesh") -> HttpResponse:
     """Apply the mesh file in the body, whole or not at all."""
-    tokens.require(request, "admin")
+    access.require(request, "administer")
     text = decode(request.body)
     if len(text) > MAX_FILE_BYTES:
         raise MeshglassError(f"{file} is larger than the limit of {MAX_FILE_BYTES:,} bytes")
-    return reply(apply_mesh(text, file, timezone.now(), dry_run=dry_run))
+    with transaction.atomic():
+        outcome = apply_mesh(text, file, timezone.now(), dry_run=dry_run)
+        if outcome.applied:
+            access.audit(request, "mesh.apply", file, "; ".join(outcome.changes))
+    return reply(outcome)
 
 
 @router.post("hosts/{name}/token")
 def issue_agent_token(request: HttpRequest, name: str) -> HttpResponse:
     """A new token for the host's agent. The one before stops working."""
-    tokens.require(request, "admin")
+    access.require(request, "administer")
     hosts = current_catalog().mesh.hosts
     if name not in hosts:
         raise NotFound(unknown("host", name, hosts))
     if not hosts[name].agent:
         raise MeshglassError(f"{name} has `agent: false` in the mesh file")
-    return reply({"token": tokens.issue_agent_token(Host.objects.get(name=name))})
-
-
-@router.post("tokens")
-def issue_api_token(request: HttpRequest) -> HttpResponse:
-    """A new token, from {"name", "role"}. Any token of that name stops working."""
-    tokens.require(request, "admin")
-    wanted = body_as(request, NewToken)
-    if ApiToken.objects.filter(name=wanted.name).exclude(role=wanted.role).exists():
-        raise MeshglassError(f"a token named {wanted.name} has another role; choose another name")
-    return reply({"token": tokens.issue_api_token(wanted.name, wanted.role)})
+    # In no transaction: until a commit, the sweep would give the old token its Redis user back.
+    token = tokens.issue_agent_token(Host.objects.get(name=name))
+    access.audit(request, "token.create", name, "for the host's agent")
+    return reply({"token": token})
 
 
 @router.post("agent/check-in", include_in_schema=False)

@@ -1,5 +1,3 @@
-import csv
-import io
 from datetime import UTC, datetime, timedelta
 from typing import Literal
 
@@ -9,8 +7,9 @@ from ninja import Query, Router
 
 from alerts.cells import NotFound
 from alerts.ingest import ingest
-from dashboard import tokens
+from dashboard import access
 from dashboard.api.wire import reply, time_range
+from dashboard.spreadsheet import as_csv
 from probes.catalog import Catalog, SeriesInfo, current_catalog
 from probes.errors import MeshglassError
 from probes.results import MAX_BATCH, Delay, Result
@@ -30,7 +29,7 @@ _MICROSECOND = timedelta(microseconds=1)
 @router.post("results")
 def post_results(request: HttpRequest) -> HttpResponse:
     """Store and judge a JSON list of up to 5,000 results. Answers after the commit."""
-    caller = tokens.require(request, "agent", "admin")
+    caller = access.require(request, "ingest")
     return reply(ingest(request.body, timezone.now(), caller.name if caller.role == "agent" else None))
 
 
@@ -88,19 +87,13 @@ def _matching(catalog: Catalog, test: str, source: str, dest: str) -> list[Serie
 
 
 def _csv_cell(value: object) -> object:
-    if isinstance(value, datetime):
-        return value.isoformat().replace("+00:00", "Z")
-    if isinstance(value, list):
-        value = " ".join(",".join(hop) or "*" for hop in value)
-    # A spreadsheet would run text that starts like a formula.
-    return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
+    return " ".join(",".join(hop) or "*" for hop in value) if isinstance(value, list) else value
 
 
 def _as_csv(results: list[Result]) -> str:
-    fields, quantiles, text = _CSV_FIELDS.split(), Delay.__struct_fields__, io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow([*fields, *(f"delay_{name}_ms" for name in quantiles)])
+    fields, quantiles = _CSV_FIELDS.split(), Delay.__struct_fields__
+    rows: list[list[object]] = [[*fields, *(f"delay_{name}_ms" for name in quantiles)]]
     for result in results:
         delay = result.delay_ms or Delay()
-        writer.writerow([*(_csv_cell(getattr(result, f)) for f in fields), *(getattr(delay, q) for q in quantiles)])
-    return text.getvalue()
+        rows.append([*(_csv_cell(getattr(result, f)) for f in fields), *(getattr(delay, q) for q in quantiles)])
+    return as_csv(rows)

@@ -3,13 +3,14 @@
 from datetime import datetime, timedelta
 from typing import Any
 
+from django.db import transaction
 from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 from ninja import Router
 
 from alerts.cells import NotFound
-from dashboard import tokens
+from dashboard import access
 from dashboard.api.wire import body_as, reply
 from probes import ondemand
 from probes.catalog import Catalog, current_catalog
@@ -51,8 +52,13 @@ def _in_full(run: Run) -> HttpResponse:
 @router.post("runs")
 def request_run(request: HttpRequest) -> HttpResponse:
     """Book a test now, from {"test", "source", "dest", "ip_version", "settings"}."""
-    caller = tokens.require(request, "admin")
-    return _in_full(ondemand.request_run(body_as(request, ondemand.Wish), caller.name, timezone.now()))
+    caller = access.require(request, "operate")
+    wish = body_as(request, ondemand.Wish)
+    with transaction.atomic():
+        run = ondemand.request_run(wish, caller.name, timezone.now())
+        detail = [f"run {run.id}", wish.test, *(f"{key}={value}" for key, value in wish.settings.items())]
+        access.audit(request, "run.request", f"{wish.source} → {wish.dest}", ", ".join(detail))
+    return _in_full(run)
 
 
 @router.get("runs/{int:number}")

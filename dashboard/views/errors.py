@@ -1,15 +1,31 @@
 import logging
 
-from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.conf import settings
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect, JsonResponse
 from django.shortcuts import render
 
 from alerts import nagios
 from alerts.cells import NotFound
 from alerts.ingest import TooManyResults
-from dashboard.tokens import Denied
+from dashboard import access, wall_login
+from dashboard.logins import Throttled
+from dashboard.navigation import login_url
+from dashboard.permissions import Denied
 from probes.errors import MeshglassError
 
 log = logging.getLogger(__name__)
+
+
+def _offers_basic(request: HttpRequest) -> bool:
+    """A browser answers the offer with a dialogue, which is no way to learn that a login has ended."""
+    if request.path == wall_login.PATH:  # http://any:TOKEN@host/wall sends its token only when asked
+        return not wall_login.is_offered(request)
+    return not request.COOKIES.keys() & {settings.CSRF_COOKIE_NAME, settings.WALL_COOKIE_NAME}
+
+
+def _wants_login_page(request: HttpRequest) -> bool:
+    browsing = "text/html" in request.headers.get("Accept", "") and "Authorization" not in request.headers
+    return browsing and request.path != wall_login.PATH
 
 
 def error_response(request: HttpRequest, status: int, message: str) -> HttpResponse:
@@ -20,9 +36,11 @@ def error_response(request: HttpRequest, status: int, message: str) -> HttpRespo
         response = HttpResponse(text, "text/plain; charset=utf-8", 424 if status >= 500 else status)
     elif request.path.startswith(("/api/", "/healthz")):
         response = JsonResponse({"error": message}, status=status)
+    elif status == 401 and _wants_login_page(request):
+        return HttpResponseRedirect(login_url(request))
     else:
         response = render(request, "error.html", {"message": message, "status": status}, status=status)
-    if status == 401:
+    if status == 401 and _offers_basic(request):
         response["WWW-Authenticate"] = 'Basic realm="Meshglass: any user name, and a token as the password"'
     return response
 
@@ -30,9 +48,13 @@ def error_response(request: HttpRequest, status: int, message: str) -> HttpRespo
 def respond_to(request: HttpRequest, error: Exception) -> HttpResponse:
     if not isinstance(error, MeshglassError):
         log.warning("the database is unavailable: %s", error)
+        access.stop_identifying(request)
         return error_response(request, 503, "Meshglass cannot reach its database")
     status = {NotFound: 404, TooManyResults: 413}.get(type(error), 400)
-    return error_response(request, error.status if isinstance(error, Denied) else status, str(error))
+    response = error_response(request, error.status if isinstance(error, Denied) else status, str(error))
+    if isinstance(error, Throttled):
+        response["Retry-After"] = str(error.wait_s)
+    return response
 
 
 def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:

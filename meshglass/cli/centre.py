@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 def centre_options(command: Callable[..., None]) -> Callable[..., None]:
     for option in (
         click.option("--data", type=PATH, help="The data directory of a `meshglass up`; it gives the other two."),
-        click.option("--token-file", type=PATH, envvar="MESHGLASS_TOKEN_FILE", help="Holds an admin token."),
+        click.option("--token-file", type=PATH, envvar="MESHGLASS_TOKEN_FILE", help="Holds an API token."),
         click.option("--server", envvar="MESHGLASS_SERVER", metavar="URL", help="The centre."),
     ):
         command = option(command)

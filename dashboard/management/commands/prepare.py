@@ -2,9 +2,10 @@ import os
 from typing import Any
 
 from django.core.management import BaseCommand, CommandError, call_command
+from django.db import transaction
 
+from dashboard import audit_log, tokens
 from dashboard.models import ApiToken
-from dashboard.tokens import issue_api_token
 
 _SHORTEST_TOKEN = 24
 
@@ -18,5 +19,7 @@ class Command(BaseCommand):
         if token and len(token) < _SHORTEST_TOKEN:
             raise CommandError(f"MESHGLASS_ADMIN_TOKEN must have {_SHORTEST_TOKEN} characters or more")
         call_command("migrate", verbosity=options["verbosity"], skip_checks=True)
-        if token:
-            issue_api_token("admin", ApiToken.Role.ADMIN, token)
+        if token and not ApiToken.objects.filter(name=tokens.FIRST_TOKEN, digest=tokens.digest(token)).exists():
+            with transaction.atomic():
+                tokens.issue_api_token(tokens.FIRST_TOKEN, ApiToken.Role.ADMIN, token)
+                audit_log.record(None, None, "token.create", tokens.FIRST_TOKEN, "every scope; set at start")
