@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from alerts.judge import Memory, State, state_at
-from alerts.maintenance.active import Active
+from alerts.maintenance.active import STAMP, Active, Cover, cover_at
 from alerts.state import limits_in_force, memories_in
 from probes.catalog import Catalog, SeriesInfo
 from probes.errors import MeshglassError
@@ -39,11 +39,16 @@ class Cell:
 
     @property
     def value(self) -> float | None:
-        return None if self.state in ("failed", "stale", "pending") else self.memory.value
+        state = self.measured_state if self.state == "maintenance" else self.state
+        return None if state in ("failed", "stale", "pending") else self.memory.value
 
     @property
     def since(self) -> float | None:
-        if self.state == "stale":
+        return self.maintenance.start if self.maintenance and self.state == "maintenance" else self.measured_since
+
+    @property
+    def measured_since(self) -> float | None:
+        if "stale" in (self.state, self.measured_state):
             return self.memory.time + self.grid.stale_after_s
         return self.memory.since or None
 
@@ -80,22 +85,26 @@ def select(catalog: Catalog, grid: Grid, source: str | None, dest: str | None) -
     return selected
 
 
-def read_cells(wanted: Sequence[tuple[Grid, SeriesInfo]], now: float) -> list[Cell]:
+def read_cells(wanted: Sequence[tuple[Grid, SeriesInfo]], now: float, cover: Cover | None = None) -> list[Cell]:
+    """With maintenance laid over them: what is in force, or `cover` if the caller has already looked."""
     if not wanted:
         return []
     with binary_cursor() as cursor:
         cursor.execute(
-            "SELECT series_id, memory FROM alerts_seriesstate WHERE series_id = ANY(%s::int[])",
+            "SELECT series_id, memory FROM alerts_seriesstate WHERE series_id = ANY(%s::int[])"
+            + ("" if cover else f" UNION ALL SELECT NULL, {STAMP}"),
             [array_parameter([series.id for _, series in wanted], "int")],
         )
         blobs = dict(cursor.fetchall())
+    cover = cover or cover_at(now, blobs[None])
     cells = []
     for grid, series in wanted:
         memory = memories_in(blobs.get(series.id)).get(grid.name) or Memory()
         state = state_at(memory, grid, now)
-        cells.append(Cell(grid, series, state, memory, measured_state=state))
+        window = cover.mask(grid).get(series.id) if cover.windows else None
+        cells.append(Cell(grid, series, "maintenance" if window else state, memory, window, state))
     return cells
 
 
-def read_grid(grid: Grid, series: Sequence[SeriesInfo], now: float) -> list[Cell]:
-    return read_cells([(grid, info) for info in series], now)
+def read_grid(grid: Grid, series: Sequence[SeriesInfo], now: float, cover: Cover | None = None) -> list[Cell]:
+    return read_cells([(grid, info) for info in series], now, cover)

@@ -12,6 +12,7 @@ from django.db import connection
 from alerts.cells import WORST_FIRST, Cell, read_grid
 from alerts.explain import reasons
 from alerts.judge import State
+from alerts.maintenance.active import STAMP, Cover, cover_at
 from probes.catalog import Catalog
 from probes.mesh.model import Grid
 
@@ -46,6 +47,7 @@ class Snapshot:
     unrunnable: int  # of the pending cells, those that no agent can measure
     problems: list[tuple[Cell, str]]  # the worst, with reasons
     catalog: Catalog
+    cover: Cover
     transition: int  # the newest that it reflects
     made: float
     rebuild_at: float  # no later than the first moment at which a cell could go stale
@@ -81,14 +83,19 @@ def snapshot(catalog: Catalog, grid: Grid, now: float) -> Snapshot:
     if kept and kept.made <= now <= kept.rebuild_at:
         with connection.cursor() as cursor:
             cursor.execute(
-                "SELECT id, series_id FROM alerts_transition WHERE grid = %s AND id > %s ORDER BY id LIMIT %s",
+                f"""SELECT id, series_id, NULL::bytea FROM
+                      (SELECT id, series_id FROM alerts_transition WHERE grid = %s AND id > %s ORDER BY id LIMIT %s) t
+                    UNION ALL SELECT NULL, NULL, {STAMP}""",
                 [grid.name, kept.transition, _MOST_PATCHED],
             )
-            changes = dict(cursor.fetchall())
-        if not changes and now <= kept.made + _REFRESH_S:
-            return kept
-        if kept.values is None and len(changes) < _MOST_PATCHED:
-            fresh = _patched(kept, changes, now)
+            rows = cursor.fetchall()
+        changes = {key: series_id for key, series_id, _ in rows if key is not None}
+        (stamp,) = (stamp for key, _, stamp in rows if key is None)
+        if cover_at(now, stamp).windows == kept.cover.windows:
+            if not changes and now <= kept.made + _REFRESH_S:
+                return kept
+            if kept.values is None and len(changes) < _MOST_PATCHED:
+                fresh = _patched(kept, changes, now)
     fresh = _snapshots(catalog)[grid.name] = fresh or _build(catalog, grid, now)
     return fresh
 
@@ -96,14 +103,16 @@ def snapshot(catalog: Catalog, grid: Grid, now: float) -> Snapshot:
 def _patched(kept: Snapshot, changes: dict[int, int], now: float) -> Snapshot | None:
     """From the cells that changed and those that were listed. None if the list would then miss a worse one."""
     ids = {*changes.values(), *(cell.series.id for cell, _ in kept.problems)} & kept.layout.positions.keys()
-    cells = read_grid(kept.grid, [kept.catalog.series[key] for key in ids], now)
+    cells = read_grid(kept.grid, [kept.catalog.series[key] for key in ids], now, kept.cover)
     letters, transition = bytearray(kept.letters.encode()), max(changes, default=kept.transition)
-    patched = _assemble(kept.catalog, kept.grid, letters, cells, transition, kept.rebuild_at, now)
+    patched = _assemble(kept.catalog, kept.grid, kept.cover, letters, cells, transition, kept.rebuild_at, now)
     worst = [state for state in PROBLEMS for _ in range(min(MOST_PROBLEMS, patched.counts[state]))]
     return patched if [cell.state for cell, _ in patched.problems] == worst[:MOST_PROBLEMS] else None
 
 
-def _letters_from_table(layout: Layout, grid: Grid, now: float) -> tuple[bytearray, list[int], float | None]:
+def _letters_from_table(
+    layout: Layout, grid: Grid, cover: Cover, now: float
+) -> tuple[bytearray, list[int], float | None]:
     """The letters, the series with problems (worst state first), and the time of the oldest fresh result."""
     with connection.cursor() as cursor:
         # Only what is not OK comes back: a series id and the first letter of its state.
@@ -124,8 +133,11 @@ def _letters_from_table(layout: Layout, grid: Grid, now: float) -> tuple[bytearr
     # If an apply has just changed the rows under us, nothing may be taken for OK.
     letters = bytearray(layout.blank.replace(b"p", b"o") if rows == len(layout.positions) else layout.blank)
     by_letter: dict[int, list[int]] = defaultdict(list)
+    covered, in_maintenance = cover.mask(grid), ord(LETTERS["maintenance"])
+    for series_id in covered.keys() & layout.positions.keys():
+        letters[layout.positions[series_id]] = in_maintenance
     for series_id, letter in struct.iter_unpack(">iB", packed or b""):
-        if (position := layout.positions.get(series_id)) is not None:
+        if (position := layout.positions.get(series_id)) is not None and series_id not in covered:
             letters[position] = letter
             by_letter[letter].append(series_id)
     return letters, [key for state in PROBLEMS for key in by_letter[ord(LETTERS[state])]], oldest
@@ -133,20 +145,27 @@ def _letters_from_table(layout: Layout, grid: Grid, now: float) -> tuple[bytearr
 
 def _build(catalog: Catalog, grid: Grid, now: float) -> Snapshot:
     with connection.cursor() as cursor:
-        cursor.execute("SELECT coalesce(max(id), 0) FROM alerts_transition WHERE grid = %s", [grid.name])
-        ((transition,),) = cursor.fetchall()
-    layout, rebuild_at = _layout(catalog, grid.test), now + _REBUILD_S
+        cursor.execute(f"SELECT coalesce(max(id), 0), {STAMP} FROM alerts_transition WHERE grid = %s", [grid.name])
+        ((transition, stamp),) = cursor.fetchall()
+    layout, cover, rebuild_at = _layout(catalog, grid.test), cover_at(now, stamp), now + _REBUILD_S
     if len(layout.blank) <= MOST_WITH_VALUES:
         letters, wanted = bytearray(layout.blank), catalog.active_by_test[grid.test]
     else:
-        letters, worst, oldest = _letters_from_table(layout, grid, now)
+        letters, worst, oldest = _letters_from_table(layout, grid, cover, now)
         wanted = [catalog.series[key] for key in worst[:_MOST_RANKED]]
         rebuild_at = min(rebuild_at, (oldest or math.inf) + grid.stale_after_s)
-    return _assemble(catalog, grid, letters, read_grid(grid, wanted, now), transition, rebuild_at, now)
+    return _assemble(catalog, grid, cover, letters, read_grid(grid, wanted, now, cover), transition, rebuild_at, now)
 
 
 def _assemble(
-    catalog: Catalog, grid: Grid, letters: bytearray, cells: list[Cell], transition: int, rebuild_at: float, now: float
+    catalog: Catalog,
+    grid: Grid,
+    cover: Cover,
+    letters: bytearray,
+    cells: list[Cell],
+    transition: int,
+    rebuild_at: float,
+    now: float,
 ) -> Snapshot:
     """`cells` are newer than `letters`, and are the candidates for the list of problems."""
     layout = _layout(catalog, grid.test)
@@ -156,7 +175,7 @@ def _assemble(
         letters[position] = ord(LETTERS[cell.state])
         if values:
             values[position] = cell.value
-        if cell.state not in ("stale", "pending"):
+        if cell.measured_state not in ("stale", "pending"):
             rebuild_at = min(rebuild_at, cell.memory.time + grid.stale_after_s)
     text = letters.decode()
     problems = [cell for cell in cells if cell.state in PROBLEMS]
@@ -170,6 +189,7 @@ def _assemble(
         unrunnable=sum(text[position] == LETTERS["pending"] for position in layout.unrunnable),
         problems=list(zip(problems, reasons(problems, catalog, now), strict=True)),
         catalog=catalog,
+        cover=cover,
         transition=transition,
         made=now,
         rebuild_at=rebuild_at,
