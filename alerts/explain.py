@@ -4,10 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
+from alerts.baseline import FIRST_RESULTS
 from alerts.cells import Cell
-from alerts.judge import crossed
+from alerts.judge import Memory, crossed
 from alerts.maintenance.active import Active
+from alerts.state import limits_for
 from probes.catalog import Catalog
+from probes.mesh.limitreader import describe, describe_band
+from probes.mesh.limits import LEVELS, Level, Relative
 from probes.mesh.metrics import METRICS
 from probes.mesh.model import Grid, Limits
 from probes.models import Host
@@ -70,21 +74,61 @@ def _moment(time: float, now: float) -> str:
 
 def _reason(cell: Cell, catalog: Catalog, agents: Mapping[str, Host], now: float) -> str:
     memory = cell.memory
-    if cell.state in ("stale", "pending"):
+    if cell.state == "stale" or not memory.time:
         cause = _why_quiet(cell, catalog, agents, now)
         if cell.state == "pending":
             return f"Never measured: {cause or 'waiting for the first result'}."
         age = format_seconds(round(now - memory.time))
         return f"No result for {age}, since {_moment(memory.time, now)}{f': {cause}' if cause else ''}."
-    since = f"since {_moment(memory.since, now)}"
-    if cell.state == "failed":
-        return f"The test has failed {since}: {(memory.note or '').rstrip('.')}."
+    flapping = " It is flapping: it keeps changing state." if memory.flapping else ""
+    return _verdict(cell, catalog, now) + _own_loss(cell, now) + flapping
 
-    sentence = measurement(cell, catalog) + _against_limits(cell)
+
+def _verdict(cell: Cell, catalog: Catalog, now: float) -> str:
+    memory = cell.memory
+    since = f"since {_moment(memory.since, now)}"
+    if cell.state == "failed" and memory.value is None:
+        return f"The test has failed {since}: {(memory.note or '').rstrip('.')}."
+    sentence = measurement(cell, catalog)
+    if cell.state in ("failed", "pending"):
+        return f"{sentence}{_no_reference(cell)}."
+    sentence += _against_limits(cell)
     if memory.votes:
-        waiting = f"{len(memory.votes)} of the {cell.grid.confirm} results needed to change"
+        waiting = f"{len(memory.votes)} of the {attempts_needed(cell)} results needed to change"
         return f"{sentence}; still {STATE_WORDS[cell.state]}, with {waiting}."
     return f"{sentence}." if cell.state == "ok" else f"{sentence}, {since}."
+
+
+def attempts_needed(cell: Cell) -> int:
+    """A delay may wait one result for the other direction, whatever the grid says."""
+    return max(cell.grid.confirm, len(cell.memory.votes) + 1)
+
+
+def _no_reference(cell: Cell) -> str:
+    missing, baseline = cell.limits.references, cell.memory.baseline
+    if "capacity" in missing:
+        return (
+            ", but cannot be judged: the path's capacity is not known. "
+            "Give its hosts, or an override for it, a `capacity` in the mesh file"
+        )
+    if missing:
+        learned = f"{len(baseline.samples) if baseline else 0} of the {FIRST_RESULTS} results"
+        return f", but cannot be judged yet: its baseline has {learned} that it needs"
+    return ""
+
+
+def recent_own_loss(memory: Memory, grid: Grid) -> bool:
+    own = memory.own_loss
+    return own is not None and (own.time == memory.time or own.time > memory.time - grid.window_s)
+
+
+def _own_loss(cell: Cell, now: float) -> str:
+    own = cell.memory.own_loss
+    if own is None or not recent_own_loss(cell.memory, cell.grid):
+        return ""
+    when = f"At {_moment(own.time, now)}, {plural(own.lost, 'packet')} went missing"
+    heeded = "too much or too often to put down to it" if own.counted else "not counted"
+    return f" {when} during a throughput test on {own.host}: {heeded}."
 
 
 def measurement(cell: Cell, catalog: Catalog) -> str:
@@ -100,6 +144,18 @@ def measurement(cell: Cell, catalog: Catalog) -> str:
     if grid.window_s > every_s and len(memory.times) > 1:
         span = f"the last {format_seconds(min(grid.window_s, round(memory.time) - memory.times[0] + every_s))}"
     shown = metric.show(memory.value)
+    if leak := memory.leak:
+        began = format_seconds(round((memory.time - leak.time + every_s) / every_s) * every_s)
+        return f"Lost {leak.lost:,} of {plural(leak.sent, 'packet')} ({shown}) in the last {began}"
+    if grid.metric == "route_changes":
+        changes = (
+            f"The route changed {plural(int(memory.value), 'time')}" if memory.value else "The route did not change"
+        )
+        return f"{changes} in {span}" if span else changes
+    if grid.metric == "reachability":
+        if span:
+            return f"The far end was reached in {shown} of the tests in {span}"
+        return f"The far end was {'reached' if memory.value else 'not reached'} ({shown})"
     if grid.metric == "loss":
         lost = f"Lost {sum(memory.amounts):,.0f} of {plural(sum(memory.weights), 'packet')} ({shown})"
         return f"{lost} in {span}" if span else lost
@@ -108,19 +164,49 @@ def measurement(cell: Cell, catalog: Catalog) -> str:
 
 
 def _against_limits(cell: Cell) -> str:
-    value, limits, metric = cell.memory.value, cell.limits, cell.metric
+    value, limits, metric, memory = cell.memory.value, cell.limits, cell.metric, cell.memory
     if value is None or limits == Limits():
         return ""
-    level = crossed(value, limits, metric.low_is_bad)
-    if level != "ok" and cell.grid.metric == "loss" and cell.state == "ok" and not cell.memory.votes:
-        return f", too few to judge (this grid needs {cell.grid.min_lost} lost)"
-    side = "below" if metric.low_is_bad else "above"
-    if level == "ok":
-        side = "clear of" if metric.low_is_bad else "within"
-        level = "warning" if limits.warning is not None else "critical"
-    limit = metric.show(getattr(limits, level))
-    own = "" if limits is cell.grid.limits else " set for this pair"
-    return f", {side} the {level} limit of {limit}{own}"
+    verdict = crossed(value, limits, metric.low_is_bad)
+    if verdict != "ok" and cell.grid.metric == "loss" and cell.state == "ok" and not memory.votes:
+        if sum(memory.amounts) < cell.grid.min_lost and not cell.grid.background_percent:
+            return f", too few to judge (this grid needs {cell.grid.min_lost} lost)"
+        return ", too few to judge (a healthy path may lose as many)"
+    crossing = [level for level in LEVELS if verdict in (level, "ok") and limits.range_text(level, metric.low_is_bad)]
+    if not crossing:
+        return ""
+    level = crossing[0]
+    band = limits.band(level, metric.low_is_bad)
+    if band and getattr(limits, f"{level}_band"):
+        side = "in" if verdict != "ok" else "clear of"
+        limit = f"{side} the {level} range ({describe_band(band, metric)})"
+    else:
+        sides = ("below", "clear of") if metric.low_is_bad else ("above", "within")
+        limit = f"{sides[verdict == 'ok']} the {level} limit of {metric.show(getattr(limits, level))}"
+    return f", {limit}{_derivation(cell, level)} {_where_set(cell, level)}"
+
+
+def _derivation(cell: Cell, level: Level) -> str:
+    band, memory = limits_for(cell.grid, cell.series).band(level, cell.metric.low_is_bad), cell.memory
+    ends = [end for end in ((band.start, band.end) if band else ()) if isinstance(end, Relative)]
+    known = {"baseline": memory.baseline.value if memory.baseline else None, "capacity": memory.capacity}
+    parts = [
+        describe(end, cell.metric).replace(end.to, f"its {describe(known[end.to], cell.metric)} {end.to}")
+        for end in ends
+    ]
+    return f" ({' to '.join(parts)})" if parts else ""
+
+
+def _where_set(cell: Cell, level: Level) -> str:
+    grid, series, low_is_bad = cell.grid, cell.series, cell.metric.low_is_bad
+    override = grid.override_for(series.source, series.dest) if grid.overrides else None
+    if override is None or override.limits.band(level, low_is_bad) == grid.limits.band(level, low_is_bad):
+        return "set by default" if grid.default_limits else "set for this grid"
+    if override.sources and override.dests:
+        return "set for this pair"
+    if override.hosts:
+        return f"set for host {series.source if series.source in override.hosts else series.dest}"
+    return f"set for paths from {series.source}" if override.sources else f"set for paths to {series.dest}"
 
 
 def _why_quiet(cell: Cell, catalog: Catalog, agents: Mapping[str, Host], now: float) -> str | None:
@@ -148,12 +234,11 @@ def _why_quiet(cell: Cell, catalog: Catalog, agents: Mapping[str, Host], now: fl
 def legend(grid: Grid) -> dict[str, str]:
     """What each state means on this grid, with its thresholds."""
     metric = METRICS[grid.metric]
-    warning, critical = (None if x is None else metric.show(x) for x in (grid.limits.warning, grid.limits.critical))
-    good, bad = ("≥", "<") if metric.low_is_bad else ("≤", ">")
+    warning, critical = grid.limits.bands(metric.low_is_bad)
     meanings = {
-        "ok": f"{good} {warning or critical}" if warning or critical else "measured",
-        "warning": f"{bad} {warning}" if warning else "",
-        "critical": f"{bad} {critical}" if critical else "",
+        "ok": describe_band(band, metric, good=True) if (band := warning or critical) else "measured",
+        "warning": describe_band(warning, metric) if warning else "",
+        "critical": describe_band(critical, metric) if critical else "",
     }
     if causes := _WITHOUT_LIMITS.get(grid.metric):
         joined = {"ok": ", ", "warning": " or ", "critical": " or "}
@@ -162,7 +247,7 @@ def legend(grid: Grid) -> dict[str, str]:
     return {state: text for state, text in meanings.items() if text} | {
         "failed": "",
         "stale": f"no result for {format_seconds(grid.stale_after_s)}",
-        "pending": "",
+        "pending": "or still learning its baseline" if "baseline" in grid.references else "",
     }
 
 
@@ -171,8 +256,10 @@ def method(grid: Grid, catalog: Catalog) -> str:
     test = catalog.mesh.tests[grid.test]
     parts = [f"Test {test.name}, every {format_seconds(test.every_s)}"]
     if grid.window_s > test.every_s:
-        how = "packets pooled" if grid.metric == "loss" else "averaged"
+        how = {"loss": "packets pooled", "route_changes": "counted"}.get(grid.metric, "averaged")
         parts.append(f"{how} over {format_seconds(grid.window_s)}")
+    if grid.leak_window_s > grid.window_s:
+        parts.append(f"faint leaks over {format_seconds(grid.leak_window_s)}")
     if grid.min_lost > 1:
         parts.append(f"at least {grid.min_lost} lost to count")
     if grid.confirm > 1:

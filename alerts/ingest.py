@@ -8,6 +8,7 @@ import msgspec
 from django.db import DataError, transaction
 from msgspec import Struct
 
+from alerts.owntests import mark_own_tests
 from alerts.state import judge_new
 from probes import booking, ondemand
 from probes.catalog import Catalog, SeriesInfo, current_catalog
@@ -81,9 +82,9 @@ def _take(results: list[tuple[int, Result]], now: datetime, reporter: str | None
             answers = _answer_runs([item for item in results if item[1].run is not None], reporter)
             in_series = [(index, result) for index, result in results if result.run is None or result.test]
             entries, rejected = _check(in_series, catalog, now.timestamp(), reporter)
-            new = store(entries)
+            new = store(mark_own_tests(entries, catalog))
             booking.retry_soon([entry.series.id for entry in new if entry.result.error_code == "server_busy"], now)
-            judge_new(catalog, _worth_judging(new, catalog, now), now.timestamp())
+            judge_new(catalog, _worth_judging(new, catalog, now), now.timestamp(), from_agent=bool(reporter))
     except DataError as error:
         # The database refused some value, such as a NUL in a text. Halve the batch until it stands alone.
         if len(results) == 1:

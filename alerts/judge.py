@@ -1,84 +1,148 @@
 """From results to a state. No queries and no clock: what a check needs of the past is in its Memory."""
 
-from msgspec import Struct
+from typing import NamedTuple
 
+from alerts import clocks
+from alerts.baseline import Baseline
+from alerts.loss import judge_loss, put_down_to_own_test
+from alerts.memory import SEVERITY as SEVERITY
+from alerts.memory import Memory as Memory
+from alerts.memory import crossed as crossed
 from alerts.observe import NoValue, observe
 from alerts.observe import State as State
+from alerts.routes import route_changed
 from probes.mesh.metrics import METRICS
 from probes.mesh.model import Grid, Limits
 from probes.results import Result
 
-SEVERITY: dict[State, int] = {"ok": 0, "warning": 1, "critical": 2}
-
-_MAX_SAMPLES = 60  # a longer window pools neighbouring results
-_HARD_FAULT_PACKETS = 10  # or, of a short run, half and at least three
-# If the old loss had gone on, this many more packets would be missing: under one chance in 1,000 of none.
-_REPAIR_PACKETS = 7
+FLAP_CHANGES, FLAP_RESULTS = 5, 40  # the third break in so many results
+_STEADY_RESULTS = 15  # end it, or for a slow test:
+_STEADY_S, _FEWEST_STEADY = 3600, 3
 
 
-class Memory(Struct, array_like=True, gc=False):
-    """Stored, so new fields go last and need defaults."""
+class Context(NamedTuple):
+    """What a result does not itself say of its path."""
 
-    state: State = "pending"
-    since: float = 0
-    time: float = 0  # of the newest result
-    value: float | None = None
-    note: str | None = None  # why the newest result gave no value; a whole sentence unless it failed
-    votes: list[State] = []  # verdicts in a row against `state`
-    # The window. For loss, an amount is packets lost and a weight is packets sent.
-    times: list[int] = []
-    amounts: list[float] = []
-    weights: list[int] = []
-    clean_results: int = 0  # in a row, with nothing lost
-    clean_packets: int = 0
-    flapping: bool = False
+    capacity: float | None = None  # Mbit/s
+    back: clocks.TrendAt | None = None  # the other direction's delay
+    back_follows: bool = False  # another agent is about to report that for the same time
+    flows_vary: bool = False  # the trace's tool gives each probe other ports
 
 
-def crossed(value: float, limits: Limits, low_is_bad: bool) -> State:
-    critical, warning = limits.critical, limits.warning
-    if critical is not None and (value < critical if low_is_bad else value > critical):
-        return "critical"
-    if warning is not None and (value < warning if low_is_bad else value > warning):
-        return "warning"
-    return "ok"
+NO_CONTEXT = Context()
 
 
 def state_at(memory: Memory, grid: Grid, now: float) -> State:
     return "stale" if memory.time and now > memory.time + grid.stale_after_s else memory.state
 
 
-def judge(memory: Memory, grid: Grid, limits: Limits, result: Result, time: float) -> None:
+def judge(
+    memory: Memory, grid: Grid, limits: Limits, result: Result, time: float, context: Context = NO_CONTEXT
+) -> None:
     """Take one result, newer than all before it, into the memory."""
+    was = memory.state
     # After a failure or a silence there is no measured state worth defending.
-    settled = memory.state in SEVERITY and time <= memory.time + grid.stale_after_s
+    settled = was in SEVERITY and time <= memory.time + grid.stale_after_s
     memory.time = time
-    amount = observe(grid, result)
-    votes = True
+    metric, amount = grid.metric, observe(grid, result)
+    low_is_bad, confirm, votes = METRICS[metric].low_is_bad, grid.confirm, True
+    references = limits.references if limits.warning_band or limits.critical_band else None
+    if references:
+        memory.capacity = context.capacity
+        limits = memory.resolve(limits, low_is_bad)
+
+    if metric == "delay":
+        memory.trend = clocks.follow(memory.trend, result, time)
+        if not isinstance(amount, NoValue):
+            amount, confirm = _check_clocks(memory, grid, limits, amount, result, context)
+
     if isinstance(amount, NoValue):
         verdict, memory.note = amount
         memory.value = None
-    elif grid.metric == "loss":
+    elif metric == "loss":
+        lost, sent, own_test = int(amount), result.sent or 0, result.during_throughput
+        if (own_test or memory.own_loss) and put_down_to_own_test(memory, grid, lost, sent, own_test):
+            if settled:
+                return
+            if lost >= grid.min_lost and crossed(100 * lost / sent, limits, False) != "ok":
+                memory.state, memory.since, memory.value, memory.votes = "pending", time, None, []
+                memory.note = "Waiting for a result that can be judged"
+                return
+            memory.own_loss = None  # harmless, and better than no result
         memory.note = None
-        verdict = _judge_loss(memory, grid, limits, int(amount), result.sent or 0)
+        verdict = judge_loss(memory, grid, limits, lost, sent)
         # A clean result does not confirm the loss that is still in the window from an earlier one.
-        votes = amount > 0 or SEVERITY[verdict] < SEVERITY.get(memory.state, 0)
+        votes = lost > 0 or SEVERITY[verdict] < SEVERITY.get(was, 0)
     else:
         memory.note = None
+        if metric == "route_changes":
+            memory.slide(grid.window_s, route_changed(memory, result, context.flows_vary), 1)
+            amount = sum(memory.amounts)
+        elif grid.window_s:
+            memory.slide(grid.window_s, amount, 1)
+            amount = sum(memory.amounts) / sum(memory.weights)
         memory.value = amount
-        if grid.window_s:
-            _slide(memory, grid.window_s, amount, 1)
-            memory.value = sum(memory.amounts) / sum(memory.weights)
-        verdict = crossed(memory.value, limits, METRICS[grid.metric].low_is_bad)
+        verdict = crossed(amount, limits, low_is_bad)
+
+    if references and memory.value is not None:
+        if "baseline" in references:
+            memory.baseline = memory.baseline or Baseline()
+            memory.baseline.learn(memory.value, time, low_is_bad)
+        # A limit that has no number yet gives no clean bill.
+        if verdict == "ok" and limits.references:
+            limits, settled = memory.resolve(limits, low_is_bad), False
+            verdict = _without_reference(limits) or crossed(memory.value, limits, low_is_bad)
+            if verdict in SEVERITY and metric == "loss" and sum(memory.amounts) < grid.min_lost:
+                verdict = "ok"
 
     if not settled:
-        if verdict != memory.state or verdict != "failed":
+        if verdict != was or verdict != "failed":
             memory.state, memory.since, memory.votes = verdict, time, []
-    elif verdict == memory.state:
+    elif verdict == was:
         memory.votes.clear()
     elif votes:
-        _vote(memory, verdict, grid.confirm)
+        _vote(memory, verdict, confirm)
     elif "failed" in memory.votes:
         memory.votes.clear()
+    if (memory.flips or memory.state != was) and grid.flap_detection:
+        _watch_flapping(memory, was)
+
+
+def _check_clocks(
+    memory: Memory, grid: Grid, limits: Limits, delay_ms: float, result: Result, context: Context
+) -> tuple[float | NoValue, int]:
+    """The delay unless a clock explains it, and how many results must agree on that."""
+    if crossed(delay_ms, limits, False) == "ok":
+        memory.usual_back_ms = None
+        return delay_ms, grid.confirm
+    back = context.back(memory.time) if context.back else None
+    if back and back.time < memory.time - grid.stale_after_s:
+        back = None
+    if wrong := clocks.blame_clock(memory, limits, delay_ms, result, back):
+        return wrong, grid.confirm
+    waits = context.back_follows and back and back.time < memory.time and memory.state == "ok"
+    return delay_ms, max(grid.confirm, 2 if waits else 1)
+
+
+def _without_reference(limits: Limits) -> State | None:
+    """A baseline comes by itself. A capacity needs somebody."""
+    missing = limits.references
+    return "failed" if "capacity" in missing else "pending" if missing else None
+
+
+def accept_baseline(memory: Memory, grid: Grid, limits: Limits, value: float, now: float) -> None:
+    """Take a new normal, and judge the newest value by it at once."""
+    low_is_bad = METRICS[grid.metric].low_is_bad
+    memory.baseline, memory.usual_back_ms = Baseline(value, now), None
+    if memory.value is None:
+        return
+    limits = memory.resolve(limits, low_is_bad)
+    verdict = crossed(memory.value, limits, low_is_bad)
+    if verdict == "ok" or (grid.metric == "loss" and memory.state == "ok"):  # loss is raised only on evidence
+        verdict = _without_reference(limits) or "ok"
+    if verdict != memory.state:
+        memory.state, memory.since = verdict, now
+    memory.votes, memory.flips, memory.flapping = [], [], False
 
 
 def _vote(memory: Memory, verdict: State, confirm: int) -> None:
@@ -95,42 +159,14 @@ def _vote(memory: Memory, verdict: State, confirm: int) -> None:
     memory.votes = [] if votes[-1] == verdict else votes[-1:]
 
 
-def _slide(memory: Memory, window_s: float, amount: float, weight: int) -> None:
-    times, amounts, weights, second = memory.times, memory.amounts, memory.weights, round(memory.time)
-    while times and times[0] <= second - window_s:
-        del times[0], amounts[0], weights[0]
-    if times and (second - times[-1]) * _MAX_SAMPLES < window_s:
-        amounts[-1] += amount
-        weights[-1] += weight
-    else:
-        times.append(second)
-        amounts.append(amount)
-        weights.append(weight)
-
-
-def _judge_loss(memory: Memory, grid: Grid, limits: Limits, lost: int, sent: int) -> State:
-    """Pool the window's packets, but restart the window where the path plainly broke or was repaired."""
-    _slide(memory, grid.window_s, lost, sent)
-    memory.clean_results = 0 if lost else memory.clean_results + 1
-    memory.clean_packets = 0 if lost else memory.clean_packets + sent
-    all_lost, all_sent = sum(memory.amounts), sum(memory.weights)
-
-    if lost >= max(min(_HARD_FAULT_PACKETS, max(3, sent / 2)), grid.min_lost):
-        full_size = 2 * sent * len(memory.times) >= all_sent  # a short run may not outweigh long ones
-        alone, pooled = (crossed(100 * n / of, limits, False) for n, of in ((lost, sent), (all_lost, all_sent)))
-        if full_size and alone == "critical" != pooled:
-            memory.times, memory.amounts, memory.weights = [round(memory.time)], [lost], [sent]
-            all_lost, all_sent = lost, sent
-    elif all_lost and memory.state != "ok" and memory.clean_results >= grid.clear_after:
-        sent_before = all_sent - memory.clean_packets
-        if memory.clean_packets * all_lost >= _REPAIR_PACKETS * sent_before:
-            while any(memory.amounts):
-                del memory.times[0], memory.amounts[0], memory.weights[0]
-            if not memory.times:
-                _slide(memory, grid.window_s, 0, sent)
-            all_lost, all_sent = 0, sum(memory.weights)
-
-    memory.value = 100 * all_lost / all_sent
-    if all_lost < min(grid.min_lost, all_sent):
-        return "ok"
-    return crossed(memory.value, limits, False)
+def _watch_flapping(memory: Memory, was: State) -> None:
+    """It takes several changes to start, and a steady spell to end."""
+    flips = [age + 1 for age in memory.flips if age + 1 < FLAP_RESULTS]
+    if (was == "ok") != (memory.state == "ok") and "pending" not in (was, memory.state):
+        flips = [*flips, 0][-FLAP_CHANGES:]
+        memory.flapping = memory.flapping or len(flips) == FLAP_CHANGES
+    elif memory.flapping:
+        steady = flips[-1]
+        if steady >= _STEADY_RESULTS or (steady >= _FEWEST_STEADY and memory.time >= memory.since + _STEADY_S):
+            memory.flapping, flips = False, []
+    memory.flips = flips

@@ -56,6 +56,19 @@ def _route(result: Result, _: Grid) -> float | NoValue:
     return NoValue("warning", f"{_NOT_REACHED}: {last}")
 
 
+def _traced(result: Result, _: Grid) -> float | NoValue:
+    """Any number: the judge compares the route with those before."""
+    return 0 if isinstance(result.hops, list) and any(result.hops) else NoValue("failed", "no router answered")
+
+
+def _reachability(result: Result, _: Grid) -> float | None:
+    if result.sent is not None and result.lost is not None:
+        return 100 * (result.lost < result.sent)
+    if isinstance(result.hops, list):
+        return 100 * bool(result.reached)
+    return 100 * (result.time_ms is not None or result.status == "ok") if result.status else None
+
+
 def _status(result: Result, _: Grid) -> NoValue | None:
     return result.status and NoValue(result.status, f"The answer was: {result.answer or result.status}")
 
@@ -91,6 +104,8 @@ _OBSERVERS: dict[str, Callable[[Result, Grid], float | NoValue | None]] = {
     "retransmits": lambda result, _: result.retransmits,
     "cpu": _cpu,
     "route": _route,
+    "route_changes": _traced,
+    "reachability": _reachability,
     "mtu": lambda result, _: result.path_mtu,
     # A quick error is not a quick answer.
     "time": lambda result, grid: result.time_ms if result.status == "ok" else _status(result, grid),

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from copy import deepcopy
 from datetime import datetime, timedelta
 from functools import lru_cache
 from itertools import groupby
@@ -9,11 +10,13 @@ from itertools import groupby
 import msgspec
 from django.db import connection, transaction
 
-from alerts.judge import Memory, State, judge, state_at
+from alerts.context import Contexts, baseline_from, way_back, week_before
+from alerts.judge import Memory, State, accept_baseline, judge, state_at
 from alerts.models import SeriesState, Transition
 from probes.catalog import Catalog, SeriesInfo, current_catalog
 from probes.locks import Lock, hold
-from probes.mesh.model import Grid, Limits
+from probes.mesh.metrics import METRICS
+from probes.mesh.model import Grid, Limits, Mesh
 from probes.storage import read
 from probes.storage.arrays import array_parameter, binary_cursor
 from probes.storage.write import Entry
@@ -35,7 +38,7 @@ def memories_in(blob: bytes | None) -> dict[str, Memory]:
 
 def limits_in_force(grid: Grid, series: SeriesInfo, memory: Memory) -> Limits:
     """As numbers in the metric's unit, for this path and now."""
-    return limits_for(grid, series)
+    return memory.resolve(limits_for(grid, series), METRICS[grid.metric].low_is_bad)
 
 
 def limits_for(grid: Grid, series: SeriesInfo) -> Limits:
@@ -109,11 +112,21 @@ class _Changes:
                 )
 
 
-def judge_new(catalog: Catalog, entries: Iterable[Entry], now: float) -> None:
+def _recall(ids: list[int]) -> dict[int, dict[str, Memory]]:
+    with binary_cursor() as cursor:
+        cursor.execute(
+            "SELECT series_id, memory FROM alerts_seriesstate WHERE series_id = ANY(%s::int[])",
+            [array_parameter(ids, "int")],
+        )
+        return {series_id: memories_in(blob) for series_id, blob in cursor.fetchall()}
+
+
+def judge_new(catalog: Catalog, entries: Iterable[Entry], now: float, *, from_agent: bool = False) -> None:
     """Entries come by series and then time. One older than its series' state only fills history."""
     by_series, grids_of, changes = _by_series(entries), grids_by_test(catalog), _Changes(now)
     if not by_series:
         return
+    contexts = Contexts(catalog, by_series, _recall, from_agent=from_agent)
     for row in changes.lock(by_series):
         series_id, newest, _, blob, not_before = row
         results = by_series[series_id]
@@ -123,12 +136,42 @@ def judge_new(catalog: Catalog, entries: Iterable[Entry], now: float) -> None:
         grids, memories = grids_of[series.test], memories_in(blob)
         for grid in grids:
             memory = memories.get(grid.name) or memories.setdefault(grid.name, Memory())
-            limits = limits_for(grid, series)
+            limits, context = limits_for(grid, series), contexts.of(grid, series)
             for _, time, result in results:
                 if time > memory.time and time >= not_before:
-                    judge(memory, grid, limits, result, time)
+                    judge(memory, grid, limits, result, time, context)
         changes.add(row, grids, latest, memories)
     changes.save()
+
+
+def accept_baselines(
+    catalog: Catalog, grid: Grid, series: Sequence[SeriesInfo], value: float | None, now: float
+) -> list[tuple[SeriesInfo, float | None, float]]:
+    """Make `value`, or each path's present value, its baseline. Returns the old and the new of those that took one."""
+    changes, accepted = _Changes(now), []
+    infos = {info.id: info for info in series if "baseline" in limits_for(grid, info).references}
+    for row in changes.lock(infos):
+        info, memories = infos[row[0]], memories_in(row[3])
+        if (memory := memories.get(grid.name)) is None:
+            continue
+        new = memory.value if value is None and state_at(memory, grid, now) != "stale" else value
+        if new is None or (new == 0 and METRICS[grid.metric].low_is_bad):
+            continue
+        accepted.append((info, memory.baseline.value if memory.baseline else None, new))
+        accept_baseline(memory, grid, limits_for(grid, info), new, now)
+        changes.add(row, grids_by_test(catalog)[grid.test], row[1], memories)
+    changes.save()
+    return accepted
+
+
+def judged_alike(grid: Grid, old: Mesh, new: Mesh) -> bool:
+    """Whether a grid of the new mesh would give what it gave in the old."""
+
+    def capacities(mesh: Mesh) -> object:
+        return mesh.tests[grid.test].spec, {name: x.capacity_bps for name, x in mesh.hosts.items() if x.capacity_bps}
+
+    same = old.grids.get(grid.name) == grid
+    return same and ("capacity" not in grid.references or capacities(old) == capacities(new))
 
 
 def follow_mesh(old: Catalog, new: Catalog, now: float) -> None:
@@ -145,13 +188,19 @@ def follow_mesh(old: Catalog, new: Catalog, now: float) -> None:
         known = [info for info in new.active_by_test[test] if info.id in old.series]
         if afresh := [info.id for info in known if info.touches(moved)]:
             _forget(afresh, now)
-        same_grids = old_grids.get(test) == grids
+        changed = [grid for grid in grids if not judged_alike(grid, old.mesh, new.mesh)]
+        same_grids = old_grids.get(test) == grids and not changed
         series = [i for i in known if not i.touches(moved) and not (same_grids and old.series[i.id].active)]
         every_s = new.mesh.tests[test].every_s
-        depth = min(_MOST_REPLAYED, max(int(grid.window_s / every_s) + grid.confirm + 1 for grid in grids))
+        depth = min(_MOST_REPLAYED, max(_depth(grid, every_s) for grid in grids))
+        series.sort(key=lambda info: sorted((info.source, info.dest)))  # so that a batch holds both directions
         step = _REPLAYED_AT_ONCE // depth
         for first in range(0, len(series), step):
-            _replay(series[first : first + step], grids, old_grids.get(test, []), depth, now)
+            _replay(new, series[first : first + step], changed, old_grids.get(test, []), depth, now)
+
+
+def _depth(grid: Grid, every_s: float) -> int:
+    return int(grid.window_s / every_s) + grid.confirm + 1
 
 
 def _forget(ids: list[int], now: float) -> None:
@@ -163,9 +212,13 @@ def _forget(ids: list[int], now: float) -> None:
         )
 
 
-def _replay(series: Sequence[SeriesInfo], grids: list[Grid], old_grids: list[Grid], depth: int, now: float) -> None:
-    history, changes = _by_series(read.latest(series, read.BEGINNING, depth)), _Changes(now)
-    infos = {info.id: info for info in series}
+def _replay(
+    catalog: Catalog, series: Sequence[SeriesInfo], changed: list[Grid], old_grids: list[Grid], depth: int, now: float
+) -> None:
+    grids, infos = grids_by_test(catalog)[series[0].test], {info.id: info for info in series}
+    ways_back = {back for info in series if info.kind == "latency" and (back := way_back(catalog, info))}
+    history, changes = _by_series(read.latest(list({*series, *ways_back}), read.BEGINNING, depth)), _Changes(now)
+    contexts, week = Contexts(catalog, history), None
     for row in changes.lock(infos):
         series_id, newest, _, blob, not_before = row
         results = [entry for entry in history.get(series_id, ()) if not_before <= entry.time <= (newest or math.inf)]
@@ -173,19 +226,45 @@ def _replay(series: Sequence[SeriesInfo], grids: list[Grid], old_grids: list[Gri
         before, memories = memories_in(blob), {}
         for grid in grids:
             previous = before.get(grid.name)
-            if previous and grid in old_grids:
+            if previous and grid not in changed:
                 memories[grid.name] = previous
                 continue
-            memory = memories[grid.name] = Memory()
-            limits = limits_for(grid, infos[series_id])
+            kin = [before[old.name] for old in _measuring_the_same(grid, old_grids) if old.name in before]
+            memory = memories[grid.name] = _heir(kin, grid, results[0].time if results else math.inf)
+            limits, context = limits_for(grid, infos[series_id]), contexts.of(grid, infos[series_id])
+            if "baseline" in limits.references and memory.baseline is None:
+                week = _by_series(week_before(series, now)) if week is None else week
+                memory.baseline = baseline_from(grid, (x for x in week.get(series_id, ()) if x.time >= not_before), now)
             for _, time, result in results:
-                judge(memory, grid, limits, result, time)
+                judge(memory, grid, limits, result, time, context)
             if newest and not results:  # they have expired
                 memory.state, memory.time = "stale", newest
             if previous and previous.state == memory.state:
                 memory.since = min(memory.since, previous.since)
         changes.add(row, grids, newest, memories)
     changes.save()
+
+
+def _measuring_the_same(grid: Grid, others: list[Grid]) -> list[Grid]:
+    """Its namesake first."""
+    same = [other for other in others if (other.metric, other.label) == (grid.metric, grid.label)]
+    return sorted(same, key=lambda other: other.name != grid.name)
+
+
+def _heir(kin: list[Memory], grid: Grid, replayed_from: float) -> Memory:
+    """A changed or renamed grid keeps what a few stored results cannot teach it again."""
+    memory = Memory()
+    if baseline := next((x.baseline for x in kin if x.baseline and x.baseline.value is not None), None):
+        memory.baseline = deepcopy(baseline)
+    if kin:
+        memory.usual_back_ms = kin[0].usual_back_ms
+    if kin and grid.background_percent:
+        memory.lossy = [one for one in kin[0].lossy if one.time < round(replayed_from)]
+        if later := kin[0].lossy[len(memory.lossy) :]:
+            memory.clean_packets = later[0].clean_before
+        else:
+            memory.clean_packets = kin[0].clean_packets
+    return memory
 
 
 def sweep(now: datetime) -> None:

@@ -19,7 +19,9 @@ def _moment(time: float | None) -> str | None:
 
 
 def cell(cell: Cell, reason: str) -> dict[str, Any]:
-    limits = cell.limits
+    limits, memory, low_is_bad = cell.limits, cell.memory, cell.metric.low_is_bad
+    votes = [] if cell.state == "stale" else memory.votes
+    own = memory.own_loss if explain.recent_own_loss(memory, cell.grid) else None
     return {
         "source": cell.series.source,
         "dest": cell.series.dest,
@@ -32,6 +34,17 @@ def cell(cell: Cell, reason: str) -> dict[str, Any]:
         "ip_version": cell.series.ip_version,
         "warning": limits.warning,
         "critical": limits.critical,
+        "warning_range": limits.range_text("warning", low_is_bad, signed=not cell.metric.unit),
+        "critical_range": limits.range_text("critical", low_is_bad, signed=not cell.metric.unit),
+        "baseline": memory.baseline and memory.baseline.value,
+        "capacity": memory.capacity,
+        "state_type": "soft" if votes else "hard",
+        "soft_state": votes[-1] if votes else None,
+        "attempt": len(votes),
+        "max_attempts": explain.attempts_needed(cell),
+        "flapping": memory.flapping,
+        "during_throughput": own
+        and {"host": own.host, "time": _moment(own.time), "lost": own.lost, "counted": own.counted},
     }
 
 

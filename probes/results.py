@@ -86,6 +86,13 @@ class StoppedBy(Struct, frozen=True, gc=False):
     mark: Address
 
 
+class OwnTest(Struct, frozen=True, gc=False):
+    """A throughput test that one of a path's own hosts ran meanwhile."""
+
+    host: Address
+    share: Annotated[float, Meta(ge=0, le=1)]  # of the result's time
+
+
 class Result(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     test: str | None = None
     source: str | None = None
@@ -104,6 +111,7 @@ class Result(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     reordered: Count | None = None
     # Packets that a host failed to send or dropped from its own buffer. They are in neither sent nor lost.
     host_dropped: Count | None = None
+    during_throughput: OwnTest | None = None  # set by the centre, on a result that lost packets
     delay_ms: Delay | None = None
     jitter_ms: Millis | None = None
     # [bucket, packets] pairs; bucket n holds delays up to n * HISTOGRAM_BUCKET_MS.

@@ -54,17 +54,11 @@ def _plan_as_data(mesh: "Mesh") -> dict[str, Any]:
 
 
 def _print_plan(mesh: "Mesh") -> None:
-    from probes.mesh.metrics import METRICS
-    from probes.mesh.preview import disk_bytes_per_day, load_by_host
+    from probes.mesh.preview import disk_bytes_per_day, limit_words, load_by_host
 
     tests = [(t.name, t.kind, format_seconds(t.every_s), f"{len(mesh.paths(t)):,}") for t in mesh.tests.values()]
     _table([("TEST", "KIND", "EVERY", "PAIRS"), *tests])
-    grids = []
-    for grid in mesh.grids.values():
-        limits = (
-            "-" if x is None else METRICS[grid.metric].show(x) for x in (grid.limits.warning, grid.limits.critical)
-        )
-        grids.append((grid.name, grid.test, grid.metric, *limits, format_seconds(grid.stale_after_s)))
+    grids = [(g.name, g.test, g.metric, *limit_words(g), format_seconds(g.stale_after_s)) for g in mesh.grids.values()]
     _table([("GRID", "TEST", "METRIC", "WARNING", "CRITICAL", "STALE AFTER"), *grids])
     hosts = [
         (name, load.streams, load.packets_per_s, f"{load.runs_per_day:,.0f}", f"{load.throughput_share:.1%}")

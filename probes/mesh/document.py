@@ -1,5 +1,6 @@
 """YAML with line numbers, read as text: a host named `no` stays "no", and 1:30 is not sixty-based."""
 
+import re
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from typing import NoReturn, TypeVar
@@ -15,6 +16,7 @@ T = TypeVar("T")
 _MAX_DEPTH = 20
 _MAX_NODES = 1_000_000
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_BARE_RANGE = re.compile(r"""\b(warning|critical): +([@:][^,}#]{0,60}?|[^,}#"']{1,60}:) *(?:[,}#]|$)""", re.IGNORECASE)
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
@@ -168,6 +170,8 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, file: str) -> MeshErro
     line = min(error.problem_mark.line + 1 if error.problem_mark else 1, len(lines))
     if "\t" in lines[line - 1]:
         hint = "Use spaces, not tabs."
+    elif bare := _BARE_RANGE.search(lines[line - 1]):
+        hint = f'Put a range that starts or ends with @ or : in quotes: {bare[1]}: "{bare[2]}".'
     elif error.context_mark and error.context_mark.line + 1 < line:
         hint = f"Check the indentation, brackets and quotes from line {error.context_mark.line + 1} on."
     else:

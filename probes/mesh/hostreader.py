@@ -6,10 +6,11 @@ from typing import Any
 from probes.addresses import ip_version_of, is_host_name, literal
 from probes.mesh.document import Value
 from probes.mesh.model import Host
+from probes.units import parse_bps
 
 MAX_HOSTS = 1000
 _PORTS = ("owamp_port", "twamp_port", "iperf3_port")
-_KEYS = ["address", "address6", "label", "site", "local", "agent", "machine", *_PORTS]
+_KEYS = ["address", "address6", "label", "site", "local", "agent", "machine", "capacity", *_PORTS]
 
 
 def named_entries(section: Value, limit: int) -> dict[str, Value]:
@@ -27,6 +28,12 @@ def read_label(value: Value) -> str:
     if any(unicodedata.category(character) in ("Cc", "Cs") for character in label):
         value.fail("this holds a control character. Remove it.")
     return label
+
+
+def read_capacity(value: Value) -> float:
+    if not 1e3 <= (capacity_bps := value.parsed(parse_bps)) <= 1e13:
+        value.fail("this is out of range. Use 1kbps to 10Tbps.")
+    return capacity_bps
 
 
 def read_hosts(section: Value) -> dict[str, Host]:
@@ -52,6 +59,8 @@ def _read_host(name: str, value: Value) -> Host:
     fields |= {key: read_label(settings[key]) for key in ("label", "site", "machine") if key in settings}
     fields |= {key: settings[key].flag() for key in ("local", "agent") if key in settings}
     fields |= {key: settings[key].count(1, 65535) for key in _PORTS if key in settings}
+    if "capacity" in settings:
+        fields["capacity_bps"] = read_capacity(settings["capacity"])
     host = Host(name=name, **fields)
     if host.local and not host.agent:
         settings["local"].fail("`local: true` starts an agent, but `agent` is false. Remove one of them.")

@@ -38,6 +38,8 @@ METRICS = {
     "retransmits": Metric("TCP retransmits", "segments", units.parse_count),
     "cpu": Metric("CPU of the busier end", "%", units.parse_percent),
     "route": Metric("route", "hops", units.parse_count),
+    "route_changes": Metric("route changes", "changes", units.parse_count),
+    "reachability": Metric("reachability", "%", units.parse_percent, low_is_bad=True),
     "mtu": Metric("path MTU", "bytes", units.parse_bytes, low_is_bad=True),
     "time": Metric("response time", "ms", units.parse_ms),
     "status": Metric("status", "", units.parse_number),
@@ -47,14 +49,16 @@ METRICS = {
 LABELLED = ("value", "low_value")
 
 _DISORDER = {"reordering": Limits(1, 10), "duplicates": Limits(0, 10)}
-_SERVICE = {"time": Limits(1000, 2000), "status": Limits()}
+_REACHED = {"reachability": Limits(None, 100)}
+_SERVICE = {"time": Limits(1000, 2000), "status": Limits(), **_REACHED}
 _DEFAULT_LIMITS: dict[Kind, dict[str, Limits]] = {
-    "latency": {"loss": Limits(0.01, 0.1), "delay": Limits(150, 400), "jitter": Limits(10, 50), **_DISORDER},
+    "latency": {"loss": Limits(0.002, 0.1), "delay": Limits(150, 400), "jitter": Limits(10, 50), **_DISORDER}
+    | _REACHED,
     "rtt": {"loss": Limits(1, 5), "rtt": Limits(300, 800), "jitter": Limits(20, 100), "ipdv": Limits(75, 225)}
-    | {"burstiness": Limits(25, 50), **_DISORDER},
+    | {"burstiness": Limits(25, 50), **_DISORDER, **_REACHED},
     "throughput": {"throughput": Limits(500, 100), "retransmits": Limits(100, 1000), "cpu": Limits(80, 95)}
     | {"loss": Limits(0.1, 1), "jitter": Limits(10, 50)},
-    "trace": {"route": Limits(), "mtu": Limits(1500, 1280)},
+    "trace": {"route": Limits(), "mtu": Limits(1500, 1280), "route_changes": Limits(0, 2), **_REACHED},
     "dns": _SERVICE,
     "http": _SERVICE,
     "plugin": {"status": Limits(), **dict.fromkeys(LABELLED, Limits())},

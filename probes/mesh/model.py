@@ -6,6 +6,8 @@ from typing import Annotated, ClassVar, Literal, NamedTuple
 from msgspec import Meta, Struct
 
 from probes.addresses import canonical, is_loopback
+from probes.mesh.limits import Limits as Limits
+from probes.mesh.limits import Reference
 from probes.results import IpVersion, Kind, Protocol
 
 IPV6_SUFFIX = "-v6"
@@ -24,6 +26,7 @@ class Host(Struct, frozen=True, kw_only=True):
     owamp_port: int | None = None
     twamp_port: int | None = None
     iperf3_port: int | None = None
+    capacity_bps: float | None = None
 
     def address(self, ip_version: IpVersion) -> str:
         address = self.ipv4 if ip_version == 4 else self.ipv6
@@ -173,17 +176,20 @@ class Test(Struct, frozen=True, kw_only=True):
                         yield pair
 
 
-class Limits(Struct, frozen=True):
-    """In the metric's unit. A value exactly on a limit has not crossed it."""
-
-    warning: float | None = None
-    critical: float | None = None
-
-
 class Override(Struct, frozen=True):
     sources: tuple[str, ...] | None  # None: any
     dests: tuple[str, ...] | None
     limits: Limits
+    hosts: tuple[str, ...] | None = None  # at either end
+    capacity_bps: float | None = None
+    sets_limits: bool = True
+
+    def matches(self, source: str, dest: str) -> bool:
+        return (
+            (self.sources is None or source in self.sources)
+            and (self.dests is None or dest in self.dests)
+            and (self.hosts is None or source in self.hosts or dest in self.hosts)
+        )
 
 
 class Grid(Struct, frozen=True, kw_only=True):
@@ -199,14 +205,23 @@ class Grid(Struct, frozen=True, kw_only=True):
     min_lost: int = 1
     clear_after: int = 5
     overrides: tuple[Override, ...] = ()
+    default_limits: bool = False
+    background_percent: float = 0  # the loss of a healthy path; 0 takes the limits to the letter
+    leak_window_s: float = 0
+    flap_detection: bool = True
 
     def override_for(self, source: str, dest: str) -> Override | None:
         """The last one that matches wins."""
-        for override in reversed(self.overrides):
-            from_matches = override.sources is None or source in override.sources
-            if from_matches and (override.dests is None or dest in override.dests):
-                return override
-        return None
+        return next((one for one in reversed(self.overrides) if one.sets_limits and one.matches(source, dest)), None)
+
+    def capacity_for(self, source: str, dest: str) -> float | None:
+        declared = (one.capacity_bps for one in reversed(self.overrides) if one.matches(source, dest))
+        return next(filter(None, declared), None)
+
+    @property
+    def references(self) -> set[Reference]:
+        """What any of its limits are relative to."""
+        return self.limits.references.union(*(one.limits.references for one in self.overrides))
 
 
 class Path(NamedTuple):

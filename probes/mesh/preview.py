@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from msgspec import Struct
 
 from probes.mesh.calendar import busy_share, runs_by_machine
+from probes.mesh.limitreader import describe_band
+from probes.mesh.limits import LEVELS
+from probes.mesh.metrics import METRICS
 from probes.mesh.model import Grid, Host, LatencySpec, Mesh, Test
 from probes.results import SERVICE_KINDS, Kind
 from probes.text import plural
@@ -45,6 +48,17 @@ def disk_bytes_per_day(mesh: Mesh) -> float:
     )
 
 
+def limit_words(grid: Grid) -> list[str]:
+    """Warning and critical, each as its limit, or as the values that alert where a number cannot say it."""
+    metric, words = METRICS[grid.metric], []
+    for level, band in zip(LEVELS, grid.limits.bands(metric.low_is_bad), strict=True):
+        if getattr(grid.limits, f"{level}_band") is None:
+            words.append("-" if band is None else metric.show(getattr(grid.limits, level)))
+        elif band:
+            words.append(describe_band(band, metric))
+    return words
+
+
 def differences(old: Mesh, new: Mesh) -> list[str]:
     lines = [f"~ name: {old.name} -> {new.name}"] if old.name != new.name and old.hosts else []
     lines += _changes("host", old.hosts, new.hosts)
@@ -73,12 +87,20 @@ def _changes(what: str, old: Mapping[str, Host | Test | Grid], new: Mapping[str,
     return lines
 
 
+def _has_bands(*grids: Grid) -> bool:
+    return any(grid.limits.warning_band or grid.limits.critical_band for grid in grids)
+
+
 def _changed_fields(old: Struct, new: Struct) -> Iterator[str]:
     for field in new.__struct_fields__:
         before, after = getattr(old, field), getattr(new, field)
         if before == after:
             continue
-        if isinstance(after, Struct) and type(before) is type(after):
+        if field == "limits" and isinstance(old, Grid) and isinstance(new, Grid) and _has_bands(old, new):
+            for level, was, becomes in zip(LEVELS, limit_words(old), limit_words(new), strict=True):
+                if was != becomes:
+                    yield f"{level} {was} -> {becomes}"
+        elif isinstance(after, Struct) and type(before) is type(after):
             yield from _changed_fields(before, after)
         elif isinstance(after, Struct | tuple):
             yield f"{field} changed"

@@ -1,7 +1,7 @@
 """Stored results, as they were given."""
 
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from itertools import chain
 from typing import Any
 
@@ -45,6 +45,24 @@ def latest(series: Sequence[SeriesInfo], since: datetime, each: int = 1) -> list
         LATERAL ({rows} WHERE series_id = wanted.id AND ts >= %s ORDER BY ts DESC LIMIT %s) r
         ORDER BY series_id, ts"""
     return list(chain.from_iterable(_select(table, series, query, [since, each]) for table in TABLES))
+
+
+def between(series: Sequence[SeriesInfo], start: datetime, end: datetime, each: int) -> list[Entry]:
+    """Up to `each` of every series' last results in that time, oldest first."""
+    query = """SELECT r.* FROM unnest(%s::int[]) AS wanted(id),
+        LATERAL ({rows} WHERE series_id = wanted.id AND ts >= %s AND ts <= %s ORDER BY ts DESC LIMIT %s) r
+        ORDER BY series_id, ts"""
+    return list(chain.from_iterable(_select(table, series, query, [start, end, each]) for table in TABLES))
+
+
+def daily_sample(series: Sequence[SeriesInfo], start: datetime, days: int, each: int) -> list[Entry]:
+    """Every series' first `each` results of each day from `start`."""
+    query = """SELECT r.* FROM unnest(%s::int[]) AS wanted(id), unnest(%s::timestamptz[]) AS days(day),
+        LATERAL ({rows} WHERE series_id = wanted.id AND ts > %s AND ts > day AND ts <= day + interval '24 h'
+                 ORDER BY ts LIMIT %s) r
+        ORDER BY series_id, ts"""
+    parameters = [[start + timedelta(days=n) for n in range(days)], start, each]
+    return list(chain.from_iterable(_select(table, series, query, parameters) for table in TABLES))
 
 
 def with_raw_output(entries: Sequence[Entry]) -> list[Result]:

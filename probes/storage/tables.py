@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import astuple, replace
 
-from probes.results import MAX_ERROR_LENGTH, SERVICE_KINDS, Delay, Kind, Result
+from probes.results import MAX_ERROR_LENGTH, SERVICE_KINDS, Delay, Kind, OwnTest, Result
 
 _NO_DELAY = Delay()
 _KEPT_ELSEWHERE = dict.fromkeys(["test", "source", "dest", "time", "kind", "ip_version", "run", "command", "output"])
@@ -28,7 +28,7 @@ def _error(result: Result) -> str | None:
 
 def _latency_row(result: Result) -> tuple[Any, ...]:
     if result.outcome == "failed":
-        return (None,) * 19 + (_error(result), result.error_code, result.warning)
+        return (None,) * 19 + (_error(result), result.error_code, result.warning, None, None)
     return (
         *(result.sent, result.lost, result.duplicates, result.reordered, result.host_dropped),
         *astuple(result.delay_ms or _NO_DELAY),
@@ -42,6 +42,7 @@ def _latency_row(result: Result) -> tuple[Any, ...]:
         ),
         _pack(result.histogram) if result.histogram else None,
         *(None, None, result.warning),
+        *(astuple(result.during_throughput) if result.during_throughput else (None, None)),
     )
 
 
@@ -49,7 +50,7 @@ def _latency_result(row: Sequence[Any]) -> Result:
     sent, lost, duplicates, reordered, host_dropped = row[:5]
     delay = Delay(*row[5:12])
     jitter_ms, ipdv_ms, conditional_loss_percent = row[12:15]
-    clock_error_ms, hops, clock_trusted, histogram, error, error_code, warning = row[15:]
+    clock_error_ms, hops, clock_trusted, histogram, error, error_code, warning, own_test_host, own_test_share = row[15:]
     return Result(
         outcome="failed" if error else "measured",
         error=error,
@@ -60,6 +61,7 @@ def _latency_result(row: Sequence[Any]) -> Result:
         duplicates=duplicates,
         reordered=reordered,
         host_dropped=host_dropped,
+        during_throughput=OwnTest(own_test_host, own_test_share) if own_test_host else None,
         delay_ms=None if delay == _NO_DELAY else delay,
         jitter_ms=jitter_ms,
         ipdv_ms=ipdv_ms,
@@ -96,7 +98,8 @@ LATENCY = Table(
     | dict.fromkeys(["d_min", "d_p25", "d_median", "d_mean", "d_p75", "d_p95", "d_max"], "real")
     | dict.fromkeys(["jitter", "ipdv", "conditional_loss", "clock_error"], "real")
     | {"hops": "smallint", "clock_trusted": "bool", "histogram": "bytea"}
-    | dict.fromkeys(["error", "error_code", "warning"], "text"),
+    | dict.fromkeys(["error", "error_code", "warning", "own_test_host"], "text")
+    | {"own_test_share": "real"},
     _latency_row,
     _latency_result,
 )

@@ -56,7 +56,7 @@ def test_new_limits_colour_the_grid_at_once_from_stored_results(centre):
     centre.apply(MESH.replace("critical: 1%}", "critical: 0.2%, overrides: [{from: b, warning: 1%, critical: 2%}]}"))
 
     assert centre.letters() == ".cpo.ppp."
-    assert centre.cell("loss", "b", "a")["reason"].endswith("within the warning limit of 1% set for this pair.")
+    assert centre.cell("loss", "b", "a")["reason"].endswith("within the warning limit of 1% set for paths from b.")
 
 
 def test_a_host_at_a_new_address_is_not_green_on_the_old_ones_results(centre):

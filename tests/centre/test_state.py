@@ -64,7 +64,7 @@ def test_every_state_stays_distinct_and_all_views_agree(centre, monkeypatch, lar
     assert [cell["value"] for cell in cells] == [0, 0.5, 5, None, None, None]
     assert centre.letters() == ".owc.fsp."
     assert [cell["reason"] for cell in cells[2:]] == [
-        "Lost 30 of 600 packets (5%), above the critical limit of 1%, since 10:00 UTC.",
+        "Lost 30 of 600 packets (5%), above the critical limit of 1% set for this grid, since 10:00 UTC.",
         "The test has failed since 10:00 UTC: refused.",
         "No result for 3 min 1 s, since 09:56 UTC: the agent on c has not joined, and the agent on a has not joined.",
         "Never measured: the agent on c has not joined, and the agent on b has not joined.",
