@@ -2,15 +2,31 @@
 """check_meshglass: a Nagios plugin for Meshglass. One file, on the standard library alone.
 
 Usage: check_meshglass -u URL -g GRID [-s SOURCE] [-d DEST] [-w RANGE] [-c RANGE] [options]
+       check_meshglass -u URL [-g GRID] --host HOST | --site SITE [options]
+       check_meshglass -u URL --incidents [-g GRID] [--host HOST | --site SITE] [options]
+       check_meshglass -u URL --incident ID | --self | --paths [options]
 
   -u, --url URL          the Meshglass server
   -g, --grid GRID        the grid; alone, all of its paths are checked
   -s, --source HOST      only paths from this host
   -d, --dest HOST        only paths to this host
+      --host HOST        paths to and from this host; in every grid, unless -g is given
+      --site SITE        likewise, for all hosts of a site
+      --direction WAY    of the host's or site's paths: both (the default), in or out
+      --paths            every path of every grid
+      --incidents        all open incidents
+      --incident ID      one incident; OK once it is resolved
+      --self             Meshglass itself: beat, workers, agents, database, disk, notices
+      --query QUERY      any of these as a percent-encoded query, as generated configuration has it
   -w, --warning RANGE    Nagios ranges, to use in place of the grid's own limits, in the
   -c, --critical RANGE   grid's unit: loss %, delay ms, throughput Mbit/s (write 800: for "below 800")
+      --count-warning N  how many paths may be bad (warning or critical): 3, or 5% (default 0)
+      --count-critical N how many paths may be critical (default 0)
       --missing STATE    the answer for failed, stale and never-measured paths:
                          unknown (the default), warning or critical
+      --maintenance STATE   the answer for what is in maintenance: ok (the default), warning,
+                            critical, unknown, or measured to ignore maintenance
+      --acknowledged STATE  likewise, for acknowledged incidents (default measured)
       --token-file FILE  a file that holds a token, if reading needs one
       --ca-file FILE     certificates to trust in place of the system's
   -t, --timeout SECONDS  give up after this long (default 10)
@@ -27,14 +43,29 @@ import signal
 import ssl
 import sys
 from pathlib import Path
-from urllib.parse import quote, urlencode, urlsplit
+from urllib.parse import parse_qsl, quote, urlencode, urlsplit
 
 VERSION = "0.1.0"
 WORDS = ("OK", "WARNING", "CRITICAL", "UNKNOWN")
 SHORT_NAMES = {"u": "url", "g": "grid", "s": "source", "d": "dest", "w": "warning", "c": "critical"}
 SHORT_NAMES.update({"t": "timeout", "V": "version", "h": "help", "v": "verbose"})
-QUERY_OPTIONS = ("source", "dest", "warning", "critical", "missing")
-VALUE_OPTIONS = ("url", "grid", "token-file", "ca-file", "timeout", *QUERY_OPTIONS)
+QUERY_OPTIONS = (
+    "source",
+    "dest",
+    "warning",
+    "critical",
+    "missing",
+    "host",
+    "site",
+    "direction",
+    "incident",
+    "count-warning",
+    "count-critical",
+    "maintenance",
+    "acknowledged",
+)
+VALUE_OPTIONS = ("url", "grid", "token-file", "ca-file", "timeout", "query", *QUERY_OPTIONS)
+CHECKS = ("paths", "incidents", "self")
 
 
 class Unknown(Exception):
@@ -43,7 +74,7 @@ class Unknown(Exception):
 
 def read_options(argv: list[str]) -> dict[str, str]:
     # Not argparse: it exits 2, which reads as CRITICAL, and takes the range -5:5 for an option.
-    long_names = [f"{name}=" for name in VALUE_OPTIONS] + ["version", "help", "verbose"]
+    long_names = [f"{name}=" for name in VALUE_OPTIONS] + ["version", "help", "verbose", *CHECKS]
     try:
         pairs, rest = getopt.gnu_getopt(argv, "u:g:s:d:w:c:t:Vhv", long_names)
     except getopt.GetoptError as error:
@@ -76,17 +107,28 @@ def set_deadline(text: str, url: str) -> None:
     signal.setitimer(signal.ITIMER_REAL, float(text))
 
 
-def ask(options: dict[str, str]) -> tuple[int, str]:
-    if not options.get("url") or not options.get("grid"):
-        raise Unknown("both -u URL and -g GRID are needed; see --help")
-    if empty := [name for name in ("source", "dest") if options.get(name) == ""]:
+def question(options: dict[str, str]) -> str:
+    """The route below the server's URL."""
+    if not options.get("url") or not options.keys() & {"grid", "host", "site", "incident", "query", *CHECKS}:
+        raise Unknown("both -u URL and -g GRID (or --host, --site, --incidents, --self) are needed; see --help")
+    # An unset macro must not widen the check.
+    if empty := [name for name in ("grid", "source", "dest", "host", "site", "query") if options.get(name) == ""]:
         raise Unknown(f"--{empty[0]} is empty")
+    if len(checks := [name for name in CHECKS if name in options]) > 1:
+        raise Unknown(f"--{checks[0]} and --{checks[1]} cannot be given together")
+    query = dict(parse_qsl(options.get("query", ""), keep_blank_values=True))
+    query.update(("check", name) for name in checks)
+    query.update({name: value for name, value in options.items() if name in QUERY_OPTIONS})
+    grid = f"/{quote(options['grid'], safe='', errors='surrogateescape')}" if "grid" in options else ""
+    return f"/nagios{grid}?{urlencode(query, errors='surrogateescape')}"
+
+
+def ask(options: dict[str, str]) -> tuple[int, str]:
+    route = question(options)
     url = urlsplit(options["url"])
     if url.scheme not in ("http", "https") or not url.hostname or url.username:
         raise Unknown("-u must be a URL like https://meshglass.example.net")
     set_deadline(options.get("timeout", "10"), options["url"])
-    query = {name: value for name, value in options.items() if name in QUERY_OPTIONS}
-    target = f"{url.path.rstrip('/')}/nagios/{quote(options['grid'], safe='')}?{urlencode(query)}"
     headers = {"Authorization": f"Bearer {read_token(options['token-file'])}"} if "token-file" in options else {}
     try:
         if url.scheme == "https":
@@ -94,7 +136,7 @@ def ask(options: dict[str, str]) -> tuple[int, str]:
             connection: http.client.HTTPConnection = http.client.HTTPSConnection(url.netloc, context=trust)
         else:
             connection = http.client.HTTPConnection(url.netloc)
-        connection.request("GET", target, headers=headers)
+        connection.request("GET", url.path.rstrip("/") + route, headers=headers)
         response = connection.getresponse()
         text = response.read(16384).decode("utf-8", "replace")
     except (OSError, http.client.HTTPException) as error:

@@ -2,15 +2,19 @@
 
 import re
 from collections.abc import Sequence
+from itertools import accumulate
 
 from probes.units import plain
 
 _MAX_BYTES = 8000  # Nagios Core reads 8,192
+_MAX_SUMMARY_BYTES = 1500
 
 
 def as_text(text: str) -> str:
-    """Users' words, unable to start performance data or another line."""
-    return "".join(c if c.isprintable() else " " for c in text).replace("|", "¦")
+    """Users' words, unable to start performance data, another line or a tag, which Icinga Web would render."""
+    if not text.isprintable():
+        text = "".join(c if c.isprintable() else " " for c in text)
+    return re.sub(r"<(?=[^\s\d=])", "‹", text.replace("|", "¦"))
 
 
 def perfdata(
@@ -29,9 +33,16 @@ def perfdata(
 
 
 def plugin_output(word: str, summary: str, items: Sequence[str] = (), details: Sequence[str] = ()) -> str:
-    output = f"MESHGLASS {word} - {as_text(summary)[:1000]}" + (f" | {' '.join(items)}" if items else "")
-    for line in map(as_text, details):
-        if len(f"{output}\n{line}".encode()) > _MAX_BYTES:
-            break
-        output += f"\n{line}"
-    return output + "\n"
+    summary = as_text(summary).encode()[:_MAX_SUMMARY_BYTES].decode(errors="ignore")
+    first = f"MESHGLASS {word} - {summary}" + (f" | {' '.join(items)}" if items else "")
+    return "\n".join(lines_within([first, *map(as_text, details)], _MAX_BYTES)) + "\n"
+
+
+def lines_within(lines: Sequence[str], max_bytes: int) -> list[str]:
+    """The first line, and as many more as fit. A line break counts as two bytes, as it does once escaped."""
+    sizes = accumulate(len(line.encode()) + 2 for line in lines)
+    return [line for line, size in zip(lines, sizes, strict=True) if size <= max_bytes] or [lines[0]]
+
+
+def split_items(items: str) -> list[str]:
+    return re.findall(r"'[^']*'=\S*|\S+", items)

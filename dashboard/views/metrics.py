@@ -1,3 +1,43 @@
-from django.urls import URLPattern
+import gzip
+import time
+from typing import cast, get_args
 
-routes: list[URLPattern] = []
+from django.http import HttpRequest, HttpResponse
+from django.urls import URLPattern, path
+from django.views.decorators.http import require_safe
+from prometheus_client import generate_latest
+
+from alerts.cells import NotFound
+from alerts.monitoring.exposition import Exposition, Paths
+from alerts.monitoring.question import Question, choice
+from probes.catalog import current_catalog
+from probes.errors import MeshglassError
+from probes.text import unknown
+
+_PARAMETERS = ("paths", "grid", "source", "dest", "host", "site", "direction")
+
+
+def _exposition(request: HttpRequest) -> Exposition:
+    query = request.GET.dict()
+    for key in query.keys() - _PARAMETERS:
+        raise MeshglassError(unknown("parameter", key, _PARAMETERS))
+    paths = cast(Paths, choice("choice of paths", query.pop("paths", "auto"), get_args(Paths)))
+    queries = [query | {"grid": grid} for grid in dict.fromkeys(request.GET.getlist("grid"))] or [query]
+    return Exposition(
+        current_catalog(), paths, [Question.parse(one | {"check": "paths"}) for one in queries if one], time.time()
+    )
+
+
+@require_safe
+def metrics(request: HttpRequest) -> HttpResponse:
+    try:
+        body = generate_latest(_exposition(request))
+    except MeshglassError as error:
+        return HttpResponse(f"{error}\n", "text/plain; charset=utf-8", 404 if isinstance(error, NotFound) else 400)
+    headers = {"Vary": "Accept-Encoding"}
+    if "gzip" in request.headers.get("Accept-Encoding", ""):
+        body, headers["Content-Encoding"] = gzip.compress(body, 1), "gzip"
+    return HttpResponse(body, "text/plain; version=0.0.4; charset=utf-8", headers=headers)
+
+
+routes: list[URLPattern] = [path("metrics", metrics)]
