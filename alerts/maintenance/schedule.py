@@ -86,7 +86,7 @@ class Schedule(Struct, frozen=True, kw_only=True, omit_defaults=True):
         if self.repeat != "once" and self.last_date is None:
             return FOREVER
         near_last = self.moment(datetime.combine(self.last_date, time.min), 0) - 70 * 86400 if self.last_date else now
-        return max([now, *(end for _, end in (*self.between(near_last), *self.exceptions))])
+        return max([now, *(end for _, end in (*self.between(near_last), *self.between(now, now + 1)))])
 
     def ending(self, start: float, end: float, now: float) -> "Schedule":
         """With another end for the occurrence that has this start."""

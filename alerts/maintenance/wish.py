@@ -153,7 +153,7 @@ def read_schedule(wish: Wish, now: int, old: Schedule | None = None) -> Schedule
     if old and (wish.start, wish.end, wish.duration, wish.zone, wish.repeat, wish.on, wish.last_date) == (None,) * 7:
         return old
     zone = _zone(wish.zone) if wish.zone is not None else old.zone if old else None
-    schedule = _with_repeats(_with_end(_with_start(wish, zone, now, old), wish, zone), wish, zone)
+    schedule = _with_repeats(_with_end(_with_start(wish, zone, now, old), wish, zone, now), wish, zone)
     if schedule.repeat == "once":
         for name, local in (("start", schedule.start), ("end", schedule.end)):
             there = local and local.replace(tzinfo=ZoneInfo(schedule.zone))
@@ -180,7 +180,7 @@ def _with_start(wish: Wish, zone: str | None, now: int, old: Schedule | None) ->
     return replace(old, zone=zone, start=start, start_fold=fold or 0, end=old.end and start + old.length, exceptions=())
 
 
-def _with_end(schedule: Schedule, wish: Wish, zone: str | None) -> Schedule:
+def _with_end(schedule: Schedule, wish: Wish, zone: str | None, now: int) -> Schedule:
     if wish.end is not None and wish.duration is not None:
         raise MeshglassError("give an end or a duration, not both")
     if wish.duration is not None:
@@ -189,7 +189,9 @@ def _with_end(schedule: Schedule, wish: Wish, zone: str | None) -> Schedule:
         if not schedule.length:
             raise MeshglassError("say how long it lasts: give a duration such as 2h, or an end")
         return schedule
-    end, fold = read_time("end", wish.end, zone, schedule.start)
+    under_way = wish.start is None and wish.repeat is None and schedule.repeat == "once"
+    after = max(schedule.start, schedule.local(now)) if under_way else schedule.start
+    end, fold = read_time("end", wish.end, zone, after)
     if end - schedule.start > LONGEST:
         raise MeshglassError(f"a window may last at most {LONGEST.days} days")
     if end > schedule.start:

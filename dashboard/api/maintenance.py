@@ -60,7 +60,10 @@ def _as_asked(schedule: Schedule) -> dict[str, Any]:
 def _latest(versions: History) -> list[Active]:
     """The last occurrence of a window that is over, if it ever opened."""
     end = versions[-1].window.finishes.timestamp()
-    return list(occurrences_of(versions, end - 70 * 86400, end))[-1:]
+    for start in (end - 2 * 86400, end - 70 * 86400, 0):
+        if found := list(occurrences_of(versions, start, end)):
+            return found[-1:]
+    return []
 
 
 def describe(versions: History, catalog: Catalog, now: float) -> dict[str, Any]:

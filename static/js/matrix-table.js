@@ -57,7 +57,7 @@ export class MatrixTable {
       link.className = `cell ${state}`;
       link.dataset.state = state;
       link.setAttribute("aria-label", `${source} to ${dest}: ${word}${value ? `, ${value}` : ""}`);
-      const brief = { failed: "failed", stale: "stale", pending: "no data", maintenance: "maintenance" }[state] ?? word;
+      const brief = { failed: "failed", stale: "stale", pending: "no data", maintenance: "no value" }[state] ?? word;
       if (roomy) link.replaceChildren(element("span", {}, `${mark} ${value ?? brief}`), element("small", {}, `${source} → ${dest}`));
       else link.replaceChildren(mark);
     });

@@ -20,7 +20,9 @@ function drawVerdicts(cells) {
   byId("why").hidden = !lead;
   if (!lead) return;
   byId("why").className = `card ${lead.state}`;
-  refill(byId("why"), mark(lead.state), element("span", {}, element("strong", {}, `${lead.title}: ${STATES[lead.state].word}. `), lead.reason));
+  // In maintenance, the reason begins by saying so.
+  const heading = `${lead.title}: ${lead.state === "maintenance" ? "" : `${STATES[lead.state].word}. `}`;
+  refill(byId("why"), mark(lead.state), element("span", {}, element("strong", {}, heading), lead.reason));
 }
 
 function drawCharts({ series, cells, start, end }) {
