@@ -5,10 +5,13 @@ from datetime import datetime, timedelta
 from django.db.models import Count, Prefetch
 from msgspec import Struct
 
+from alerts.delivery import channels
 from alerts.delivery.models import Attempt, Notice, NoticeQuerySet, Told
+from probes.errors import MeshglassError
+from probes.text import unknown
 
 KEEP = timedelta(days=90)
-_ATTEMPTS_SHOWN = 20
+_MOST_LISTED, _ATTEMPTS_SHOWN = 500, 20
 
 
 class Line(Struct, frozen=True):
@@ -38,6 +41,23 @@ class Entry(Line, frozen=True):
 def notices_of(incident_id: int) -> list[Line]:
     rows = Notice.objects.filter(incident_id=incident_id).order_by("id")
     return [Line(*row) for row in rows.values_list("time", "channel_name", "kind", "status")]
+
+
+def search(
+    channel: str | None, incident: int | None, status: str | None, before: int | None, limit: int
+) -> tuple[list[Entry], int | None]:
+    """A page of the log, and the `before` that gives the next."""
+    if not 1 <= limit <= _MOST_LISTED:
+        raise MeshglassError(f"limit must be from 1 to {_MOST_LISTED}")
+    if channel and not (channel.isprintable() and Notice.objects.filter(channel_name=channel).exists()):
+        channels.find(channel)
+    if status and status not in Notice.Status.values:
+        raise MeshglassError(unknown("status", status, Notice.Status.values))
+    if any(number is not None and not 0 < number < 2**63 for number in (incident, before)):
+        raise MeshglassError("incident and before must be ids")
+    wanted = {"channel_name": channel, "incident_id": incident, "status": status, "id__lt": before}
+    found = entries(Notice.objects.filter(**{key: value for key, value in wanted.items() if value}), limit + 1)
+    return found[:limit], found[limit - 1].id if len(found) > limit else None
 
 
 def entries(notices: NoticeQuerySet, limit: int) -> list[Entry]:

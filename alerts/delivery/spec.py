@@ -14,7 +14,7 @@ from probes.errors import MeshglassError
 from probes.text import unknown
 from probes.units import UnitError, parse_seconds
 
-SECRETS = ("password", "url", "signing_key", "token")
+SECRETS = ("password", "url", "signing_key", "bearer_token")
 OWN_LABELS = ("alertname", "incident", "severity", "scope", "host", "site", "grid")
 
 Text = Annotated[str, Meta(max_length=320)]
@@ -64,7 +64,7 @@ class Email(_Messages, frozen=True, kw_only=True, tag="email"):
 class Webhook(_Messages, frozen=True, kw_only=True, tag="webhook"):
     url: Secret
     signing_key: Secret
-    token: Secret = ""
+    bearer_token: Secret = ""
     ca_cert: Pem = ""
     acknowledgements: bool = True
     max_per_hour: PerHour = 600
@@ -79,7 +79,7 @@ class Webhook(_Messages, frozen=True, kw_only=True, tag="webhook"):
 
 class Alertmanager(_Channel, frozen=True, kw_only=True, tag="alertmanager"):
     url: Secret
-    token: Secret = ""
+    bearer_token: Secret = ""
     ca_cert: Pem = ""
     labels: Annotated[dict[Text, Text], Meta(max_length=20)] = {}
 
@@ -139,8 +139,8 @@ def _check(spec: Spec) -> None:
         _check_email(spec)
     if isinstance(spec, Webhook | Alertmanager):
         _check_url(spec.url)
-        if not spec.token.isascii():
-            raise MeshglassError("token must be ASCII")
+        if not spec.bearer_token.isascii():
+            raise MeshglassError("bearer_token must be ASCII")
     if isinstance(spec, Webhook):
         _check_key(spec)
     if isinstance(spec, Alertmanager):

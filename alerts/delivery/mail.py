@@ -1,0 +1,108 @@
+"""Mail by SMTP."""
+
+import base64
+import smtplib
+import socket
+from contextlib import closing, suppress
+from email.header import Header
+from email.mime.multipart import MIMEMultipart
+from email.mime.text import MIMEText
+from email.utils import formatdate
+from uuid import UUID
+
+from django.template.loader import render_to_string
+
+from alerts.delivery.letter import Letter, Undelivered
+from alerts.delivery.network import Deadline, tls_context
+from alerts.delivery.spec import Email
+from alerts.delivery.wording import one_line, word
+
+_COLOURS = {"critical": "#d81f35", "warning": "#f6c445", "resolved": "#17785a"}
+
+
+def compose(spec: Email, letter: Letter, channel: UUID) -> bytes:
+    # The older MIME classes, because EmailMessage decodes any =?utf-8?...?= that a name holds, line breaks and all.
+    words, domain = word(letter), spec.sender.rpartition("@")[2]
+    mail = MIMEMultipart("alternative")
+    as_it_is = words.title.isascii() and "=?" not in words.title
+    mail["Subject"] = Header(words.title, "us-ascii" if as_it_is else "utf-8", header_name="Subject").encode()
+    mail["From"] = f"Meshglass <{spec.sender}>"
+    mail["To"] = ",\n ".join(spec.to)
+    mail["Date"] = formatdate(usegmt=True)
+    mail["Message-ID"] = f"<{letter.id}@{domain}>"
+    mail["Auto-Submitted"] = "auto-generated"  # RFC 3834: no out-of-office replies
+    item, *others = letter.items
+    if item.incident and not others:
+        thread = [f"<incident-{item.incident.id}.{channel}@{domain}>"]
+        thread += [f"<{item.follows}@{domain}>"] if item.follows else []
+        mail["References"], mail["In-Reply-To"] = "\n ".join(thread), thread[-1]
+        mail["X-Meshglass-Incident"] = str(item.incident.id)
+    mail["X-Meshglass-State"] = words.tone
+    page = render_to_string("notifications-mail.html", {"words": words, "colour": _COLOURS.get(words.tone, "#5f6875")})
+    mail.attach(MIMEText(f"{words.title}\n\n{words.plain()}\n".replace("\n", "\r\n"), "plain", "utf-8"))
+    mail.attach(MIMEText(page, "html", "utf-8"))
+    return mail.as_bytes(policy=mail.policy.clone(linesep="\r\n", max_line_length=None))
+
+
+class _Client(smtplib.SMTP):
+    def __init__(self, spec: Email, deadline: Deadline) -> None:
+        self._spec, self._deadline = spec, deadline
+        # Left alone, smtplib looks up this machine's name, with no limit on the time.
+        super().__init__(spec.smtp_host, spec.port, local_hostname=socket.gethostname())
+
+    def _get_socket(self, host: str, port: int, timeout: float) -> socket.socket:
+        made = self._deadline.connect((host, port))
+        if self._spec.security == "tls":
+            return tls_context(self._spec.ca_cert).wrap_socket(made, server_hostname=host)
+        return made
+
+
+def send(spec: Email, letter: Letter, channel: UUID) -> str:
+    mail = compose(spec, letter, channel)
+    with Deadline() as deadline:
+        try:
+            with closing(_Client(spec, deadline)) as client:
+                _open(client, spec)
+                refused = client.sendmail(spec.sender, spec.to, mail)
+                with suppress(OSError):  # the mail is taken, whatever comes of this
+                    client.quit()
+        except smtplib.SMTPRecipientsRefused as error:
+            permanent = all(code >= 500 for code, _ in error.recipients.values())
+            raise Undelivered(_refusals(error.recipients, spec), permanent=permanent) from None
+        except smtplib.SMTPAuthenticationError as error:
+            reason = f"the server refused the login (SMTP {error.smtp_code})"
+            raise Undelivered(reason, permanent=error.smtp_code >= 500) from None
+        except smtplib.SMTPResponseException as error:
+            deadline.check()
+            reason = _reply(error.smtp_code, error.smtp_error, spec)
+            raise Undelivered(reason, permanent=error.smtp_code >= 500) from None
+    return f"but not to all: {_refusals(refused, spec)}" if refused else ""
+
+
+def _open(client: _Client, spec: Email) -> None:
+    client.ehlo_or_helo_if_needed()
+    if spec.security == "starttls":
+        if not client.has_extn("starttls"):
+            raise Undelivered("the server does not offer STARTTLS, so nothing was sent", permanent=True)
+        client.starttls(context=tls_context(spec.ca_cert))
+        client.ehlo_or_helo_if_needed()
+    if not spec.username:
+        return
+    if not {"PLAIN", "LOGIN", "CRAM-MD5"} & set(client.esmtp_features.get("auth", "").upper().split()):
+        raise Undelivered("the server offers no login by password on this connection", permanent=True)
+    if (spec.username + spec.password).isascii():
+        client.login(spec.username, spec.password)
+        return
+    # smtplib takes only ASCII, though RFC 4616 allows UTF-8.
+    code, text = client.docmd("AUTH PLAIN", base64.b64encode(f"\0{spec.username}\0{spec.password}".encode()).decode())
+    if code != 235:
+        raise smtplib.SMTPAuthenticationError(code, text)
+
+
+def _reply(code: int, text: bytes | str, spec: Email) -> str:
+    said = text.decode(errors="replace") if isinstance(text, bytes) else text
+    return one_line(f"SMTP {code} {said.replace(spec.password, '***') if spec.password else said}", 200)
+
+
+def _refusals(refused: dict[str, tuple[int, bytes]], spec: Email) -> str:
+    return one_line("; ".join(f"{address}: {_reply(*reply, spec)}" for address, reply in refused.items()), 1000)
