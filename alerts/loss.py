@@ -16,7 +16,7 @@ _MOST_LOSSY = 32
 _RECENT_LOSSY = 8
 
 # A test is blamed for two heavy results in a row or thirty light ones. Clean results earn that back.
-_MOST_BLAMED, _LIGHT = 0.1, 0.02  # shares of a result's packets
+_MOST_BLAMED, _LIGHT = 0.1, 0.015  # shares of a result's packets
 _HEAVY_STRAIN, _MOST_STRAIN, _RELIEF = 15, 30, 3
 
 

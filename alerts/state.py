@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from copy import deepcopy
 from datetime import datetime, timedelta
 from functools import lru_cache
-from itertools import groupby
+from itertools import groupby, takewhile
 
 import msgspec
 from django.db import connection, transaction
@@ -54,7 +54,7 @@ def grids_by_test(catalog: Catalog) -> dict[str, list[Grid]]:
     return grids
 
 
-def _by_series(entries: Iterable[Entry]) -> dict[int, list[Entry]]:
+def by_series(entries: Iterable[Entry]) -> dict[int, list[Entry]]:
     return {key: list(group) for key, group in groupby(entries, lambda entry: entry.series.id)}
 
 
@@ -123,13 +123,13 @@ def _recall(ids: list[int]) -> dict[int, dict[str, Memory]]:
 
 def judge_new(catalog: Catalog, entries: Iterable[Entry], now: float, *, from_agent: bool = False) -> None:
     """Entries come by series and then time. One older than its series' state only fills history."""
-    by_series, grids_of, changes = _by_series(entries), grids_by_test(catalog), _Changes(now)
-    if not by_series:
+    batch, grids_of, changes = by_series(entries), grids_by_test(catalog), _Changes(now)
+    if not batch:
         return
-    contexts = Contexts(catalog, by_series, _recall, from_agent=from_agent)
-    for row in changes.lock(by_series):
+    contexts = Contexts(catalog, batch, _recall, from_agent=from_agent)
+    for row in changes.lock(batch):
         series_id, newest, _, blob, not_before = row
-        results = by_series[series_id]
+        results = batch[series_id]
         series, latest, _ = results[-1]
         if latest < not_before or (newest is not None and latest <= newest):
             continue
@@ -217,7 +217,7 @@ def _replay(
 ) -> None:
     grids, infos = grids_by_test(catalog)[series[0].test], {info.id: info for info in series}
     ways_back = {back for info in series if info.kind == "latency" and (back := way_back(catalog, info))}
-    history, changes = _by_series(read.latest(list({*series, *ways_back}), read.BEGINNING, depth)), _Changes(now)
+    history, changes = by_series(read.latest(list({*series, *ways_back}), read.BEGINNING, depth)), _Changes(now)
     contexts, week = Contexts(catalog, history), None
     for row in changes.lock(infos):
         series_id, newest, _, blob, not_before = row
@@ -230,10 +230,10 @@ def _replay(
                 memories[grid.name] = previous
                 continue
             kin = [before[old.name] for old in _measuring_the_same(grid, old_grids) if old.name in before]
-            memory = memories[grid.name] = _heir(kin, grid, results[0].time if results else math.inf)
+            memory = memories[grid.name] = _heir(kin, grid, results)
             limits, context = limits_for(grid, infos[series_id]), contexts.of(grid, infos[series_id])
             if "baseline" in limits.references and memory.baseline is None:
-                week = _by_series(week_before(series, now)) if week is None else week
+                week = by_series(week_before(series, now)) if week is None else week
                 memory.baseline = baseline_from(grid, (x for x in week.get(series_id, ()) if x.time >= not_before), now)
             for _, time, result in results:
                 judge(memory, grid, limits, result, time, context)
@@ -251,19 +251,18 @@ def _measuring_the_same(grid: Grid, others: list[Grid]) -> list[Grid]:
     return sorted(same, key=lambda other: other.name != grid.name)
 
 
-def _heir(kin: list[Memory], grid: Grid, replayed_from: float) -> Memory:
+def _heir(kin: list[Memory], grid: Grid, replayed: list[Entry]) -> Memory:
     """A changed or renamed grid keeps what a few stored results cannot teach it again."""
     memory = Memory()
     if baseline := next((x.baseline for x in kin if x.baseline and x.baseline.value is not None), None):
         memory.baseline = deepcopy(baseline)
     if kin:
         memory.usual_back_ms = kin[0].usual_back_ms
-    if kin and grid.background_percent:
-        memory.lossy = [one for one in kin[0].lossy if one.time < round(replayed_from)]
-        if later := kin[0].lossy[len(memory.lossy) :]:
-            memory.clean_packets = later[0].clean_before
-        else:
-            memory.clean_packets = kin[0].clean_packets
+    if kin and replayed and grid.background_percent:
+        memory.lossy = [one for one in kin[0].lossy if one.time < round(replayed[0].time)]
+        later = kin[0].lossy[len(memory.lossy) :]
+        counted_again = sum(x.result.sent or 0 for x in takewhile(lambda x: not x.result.lost, replayed))
+        memory.clean_packets = max(0, (later[0].clean_before if later else kin[0].clean_packets) - counted_again)
     return memory
 
 

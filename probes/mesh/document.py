@@ -110,11 +110,15 @@ class Value:
     def settings(self, allowed: Iterable[str]) -> dict[str, "Value"]:
         """Entries whose keys are ours, in any case. Keys that start with x- are free for YAML anchors."""
         known = list(allowed)
-        entries = self.entries(lambda key: key.lower().replace("-", "_").replace(" ", "_"))
+        entries = self.entries(our_key)
         for key, value in entries.items():
             if key not in known and not key.startswith("x_"):
                 value.fail(f"unknown key '{key}'. {suggest(key, known)}")
         return {key: value for key, value in entries.items() if key in known}
+
+
+def our_key(key: str) -> str:
+    return key.lower().replace("-", "_").replace(" ", "_")
 
 
 def _line(node: yaml.Node) -> int:

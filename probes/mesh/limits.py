@@ -62,8 +62,8 @@ class Limits(Struct, frozen=True, omit_defaults=True):
                 return None, band
             return bad_end, None if other_end is None else band
 
-        numbers, bands = zip(split(warning), split(critical), strict=True)
-        return cls(numbers[0], numbers[1], bands[0], bands[1])
+        mild, grave = split(warning), split(critical)
+        return cls(mild[0], grave[0], mild[1], grave[1])
 
     @property
     def references(self) -> set[Reference]:
