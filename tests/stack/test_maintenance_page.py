@@ -61,7 +61,7 @@ def test_an_operator_plans_changes_and_ends_windows_in_the_browser(stack):
         page.get_by_label("Lasts").fill("2")
         expect(preview).to_contain_text("'2' needs a unit")
         page.get_by_label("Lasts").fill("2h")
-        page.get_by_label("Repeat").select_option("monthly")
+        page.get_by_role("combobox", name="Repeat").select_option("monthly")
         page.get_by_label("Days of the month").fill("second Tuesday")
         page.get_by_label("Start").fill(page.get_by_label("Start").input_value()[:11] + "22:00")
         expect(preview.locator("tbody tr").last).to_contain_text(
