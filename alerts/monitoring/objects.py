@@ -80,8 +80,8 @@ class Selection(Struct, frozen=True):
         chosen = [("checks", ",".join(self.levels)), *(("grid", grid) for grid in self.grids), ("prefix", self.prefix)]
         return urlencode([*chosen, *self.options.items()], errors="replace")
 
-    def service(self, level: Level, host: str, name: str, title: str, page: str, **query: str | None) -> Service:
-        asked = {key: value for key, value in query.items() if value is not None}
+    def service(self, level: Level, host: str, name: str, title: str, page: str, /, **query: str) -> Service:
+        asked = dict(query)
         asked |= {key: self.options[key] for key in _OPTIONS_OF[level] if key in self.options}
         return Service(host, name, title, urlencode(asked, quote_via=quote), page)
 

@@ -77,7 +77,9 @@ def _state(cell: Cell, question: Question) -> State:
         return state
     if question.critical and question.critical.alerts(value):
         return "critical"
-    if state != "ok" and getattr(question, state) is None:
+    if state == "ok":
+        return "warning" if question.warning and question.warning.alerts(value) else "ok"
+    if getattr(question, state) is None:
         return state
     given = {f"{level}{part}": None for level in LEVELS for part in ("", "_band") if getattr(question, level)}
     kept = structs.replace(cell.limits, **given)

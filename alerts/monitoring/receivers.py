@@ -135,7 +135,7 @@ class _Action(msgspec.Struct):
 
 
 class _Actions(msgspec.Struct):
-    results: list[_Action] = []
+    results: list[_Action] | None = None
     status: str = ""
 
 
@@ -170,9 +170,10 @@ def _icinga_knew(status: int, body: bytes) -> bool:
         answer = msgspec.json.decode(body, type=_Actions)
     except (msgspec.DecodeError, UnicodeError, RecursionError):
         raise MeshglassError(f"it answered HTTP {status}, not as the Icinga 2 API does") from None
-    if status == 404 and answer.status.startswith("No objects found"):
+    # Icinga 2.13 answers a filter that matches nothing with an empty list and HTTP 500.
+    if answer.results == [] or (status == 404 and answer.status.startswith("No objects found")):
         return False
-    refusal = next((one.status for one in answer.results if one.code != 200), None)
+    refusal = next((one.status for one in answer.results or () if one.code != 200), None)
     if status != 200 or refusal is not None or not answer.results:
         raise MeshglassError(f"it answered HTTP {status}: {as_text(refusal or answer.status or 'no result')[:200]}")
     return True

@@ -17,6 +17,14 @@ log = logging.getLogger(__name__)
 _Names = list[tuple[ObjectName, ObjectName]]
 
 
+class OpenCentre(Centre):
+    """Reading needs no token unless the centre is private."""
+
+    def __init__(self, url: str) -> None:
+        super().__init__(url, "")
+        del self._session.headers["Authorization"]
+
+
 class Relay:
     """Remembers the services' names, in a file, so that it can call them UNKNOWN when the centre does not answer."""
 

@@ -50,11 +50,10 @@ def _take_selection(options: dict[str, Any]) -> "Selection":
 
 
 def _take_centre(options: dict[str, Any]) -> "Centre":
-    from probes.client import Centre
+    from alerts.monitoring.relay import OpenCentre
 
     server, token_file, data = (options.pop(name) for name in ("server", "token_file", "data"))
-    # Reading needs no token unless the centre is private.
-    return Centre(server, "") if server and not (token_file or data) else find_centre(server, token_file, data)
+    return OpenCentre(server) if server and not (token_file or data) else find_centre(server, token_file, data)
 
 
 @click.group()

@@ -42,6 +42,25 @@ def test_users_text_cannot_start_performance_data_or_a_line():
     assert len(output.encode()) <= 8192
 
 
+def test_users_text_cannot_start_a_tag_or_outgrow_nagios():
+    assert plugin_output("OK", "<b>1 < 2</b>") == "MESHGLASS OK - ‹b>1 < 2‹/b>\n"
+    assert plugin_output("OK", "🙂" * 5000, ["x=1"]).encode()[1510:].endswith("🙂 | x=1\n".encode())
+    assert len(plugin_output("OK", "🙂" * 5000, ["x=1"], ["🙂" * 900] * 9).encode()) <= 8192
+
+
+@pytest.mark.parametrize(
+    ("argv", "route"),
+    [
+        ("-g a|b -s x --warn 1", "/nagios/a%7Cb?source=x&warning=1"),
+        ("--site a&b --count-critical 5%", "/nagios?site=a%26b&count-critical=5%25"),
+        ("--incidents -g loss --acknowledged ok", "/nagios/loss?check=incidents&acknowledged=ok"),
+        ("--query host=a%26b --missing critical", "/nagios?host=a%26b&missing=critical"),
+    ],
+)
+def test_options_become_a_route(argv, route):
+    assert check_meshglass.question(check_meshglass.read_options(["-u", "x", *argv.split()])) == route
+
+
 def test_the_plugin_has_the_projects_version():
     assert __version__ == check_meshglass.VERSION
 
@@ -55,6 +74,8 @@ def test_the_plugin_has_the_projects_version():
         (["-u", "http://127.0.0.1:1", "-g", "x"], "Connection refused"),
         (["-u", "http://127.0.0.1:1", "-g", "x", "-t", "soon"], "'soon' is not a number"),
         (["-u", "http://127.0.0.1:1", "-g", "x", "-s", ""], "--source is empty"),
+        (["-u", "http://127.0.0.1:1", "-g", "", "--host", "a"], "--grid is empty"),
+        (["-u", "http://127.0.0.1:1", "--self", "--incidents"], "cannot be given together"),
         (["-u", "http://127.0.0.1:1", "-g", "x", "--token-file", "/no/such/file"], "cannot read /no/such/file"),
     ],
 )
