@@ -25,7 +25,7 @@ class Cookies:
 
     def __init__(self, get_response: Callable[[HttpRequest], HttpResponse]) -> None:
         self._without = get_response
-        self._with: Callable[[HttpRequest], Any] = SessionMiddleware(CsrfViewMiddleware(get_response))  # type: ignore[arg-type]
+        self._with: Callable[[HttpRequest], Any] = SessionMiddleware(CsrfViewMiddleware(get_response))
 
     def __call__(self, request: HttpRequest) -> HttpResponse:
         wanted = "HTTP_COOKIE" in request.META or request.path == "/login" or settings.PROXY_USER_HEADER

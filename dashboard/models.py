@@ -1,7 +1,7 @@
 import secrets
-from typing import ClassVar
 
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
+from django.contrib.auth.hashers import make_password
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
 from django.utils import timezone
@@ -14,6 +14,12 @@ def new_login_key() -> str:
     return secrets.token_hex(16)
 
 
+class Users(BaseUserManager["User"]):
+    def create_superuser(self, name: str, password: str | None = None) -> "User":
+        """For `manage.py createsuperuser`."""
+        return self.create(name=name.lower(), role="administrator", password=make_password(password))
+
+
 class User(AbstractBaseUser):
     name = models.TextField(unique=True)  # in lower case
     role = models.TextField(choices=[(role, role) for role in ROLES])
@@ -24,7 +30,7 @@ class User(AbstractBaseUser):
     created = models.DateTimeField(default=timezone.now)
 
     USERNAME_FIELD = "name"
-    objects: ClassVar[BaseUserManager["User"]] = BaseUserManager()
+    objects = Users()
 
     def get_session_auth_hash(self) -> str:
         return salted_hmac(self.login_key, self.password, algorithm="sha256").hexdigest()

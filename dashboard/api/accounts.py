@@ -1,5 +1,6 @@
 """Users, API tokens and the audit log."""
 
+import re
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, Literal
 
@@ -45,13 +46,13 @@ class PasswordChange(Struct, forbid_unknown_fields=True):
     password: str
 
 
-class RoleToken(Struct):
-    name: Annotated[str, Meta(pattern=r"^[\w.@-]{1,100}\Z")]
+class NewToken(Struct):
+    name: str
     role: Literal["admin", "read"] | None = None
     expires_in: Annotated[str, Meta(max_length=50)] | None = None
 
 
-class ScopedToken(RoleToken, forbid_unknown_fields=True):
+class ScopedToken(NewToken, forbid_unknown_fields=True):
     """A mistyped key must not give a token that never expires."""
 
     scopes: list[Permission] = []
@@ -189,7 +190,7 @@ def _expiry(life: str | None) -> datetime | None:
     return None if life_s is None else timezone.now() + timedelta(seconds=life_s)
 
 
-def _scopes_to_issue(request: HttpRequest, wanted: RoleToken) -> tuple[Permission, ...]:
+def _scopes_to_issue(request: HttpRequest, wanted: NewToken) -> tuple[Permission, ...]:
     old = ApiToken.objects.filter(name=wanted.name).first()
     if wanted.role is not None:
         if "scopes" in body_as(request, dict[str, Any]):
@@ -221,10 +222,10 @@ def issue_api_token(request: HttpRequest) -> HttpResponse:
     With {"name", "role"}, any token of that name and role stops working.
     """
     caller = access.require(request, "administer")
-    wanted = body_as(request, RoleToken)
+    wanted = body_as(request, NewToken)
+    if not re.fullmatch(r"(?!\.\.?\Z)[\w.@-]{1,100}", wanted.name):  # no URL could name . or .. to revoke it
+        raise MeshglassError("a token's name has up to 100 letters, digits and . @ - _, and is not . or ..")
     scopes, expires = _scopes_to_issue(request, wanted), _expiry(wanted.expires_in)
-    if not wanted.name.strip("."):
-        raise MeshglassError("a token's name needs more than dots")  # no URL could name it to revoke it
     with transaction.atomic():
         secret = tokens.issue_scoped_token(wanted.name, scopes, expires=expires, by=caller.name)
         token = ApiToken.objects.get(name=wanted.name)

@@ -7,10 +7,10 @@ import dashboard.models
 _SCOPES_FROM_ROLES = """UPDATE dashboard_apitoken
     SET scopes = CASE role WHEN 'admin' THEN '{read,operate,ingest,administer}' ELSE '{read}' END::text[]"""
 # Going back must give no token more rights, or a longer life, than it had.
-_ROLES_FROM_SCOPES = [
+_ROLES_FROM_SCOPES = (
     "DELETE FROM dashboard_apitoken WHERE expires IS NOT NULL OR NOT 'read' = ANY(scopes)",
     "UPDATE dashboard_apitoken SET role = 'admin' WHERE scopes @> '{read,operate,ingest,administer}'",
-]
+)
 
 
 class Migration(migrations.Migration):
