@@ -63,9 +63,8 @@ def drain(channel_id: int, start_within_s: float = float("inf")) -> None:
                     return
                 channel = Channel.objects.get(id=channel_id)
                 parcel = _pack(channel, now)
-            if parcel is None:
-                return
-            _dispatch(channel, parcel)
+            if parcel:
+                _dispatch(channel, parcel)
 
 
 def send_test(channel: Channel, by: str) -> Notice:
@@ -113,7 +112,12 @@ def _sender(channel: Channel, letter: Letter) -> Send:
 
 def _pack(channel: Channel, now: datetime) -> _Parcel | None:
     spec = channel.spec
-    waiting = list(Notice.objects.waiting().filter(channel=channel).select_related("incident").order_by("id"))
+    # Whatever keeps state needs each incident on its own.
+    digests = channel.for_people and not channel.resolves
+    queue = Notice.objects.waiting().filter(channel=channel)
+    if not digests and not isinstance(spec, Alertmanager):
+        queue = queue.filter(incident=queue.filter(due__lte=now).order_by("failures", "id").values("incident")[:1])
+    waiting = list(queue.select_related("incident").defer("incident__worst").order_by("id"))
     follows = Told.objects.filter(channel=channel, incident__in={notice.incident_id for notice in waiting})
     told = {one.incident_id: one for one in follows}
     notices = _collapse(channel, waiting, told, now)
@@ -126,9 +130,7 @@ def _pack(channel: Channel, now: datetime) -> _Parcel | None:
     if not allowed:
         Channel.objects.filter(id=channel.id).update(paused_until=next_at)
         return None
-    # What keeps state needs each incident on its own.
-    storm = len(notices) >= pacing.DIGEST_FROM or len(notices) > allowed
-    if not (storm and channel.for_people and not channel.resolves):
+    if len(notices) < pacing.DIGEST_FROM and len(notices) <= allowed:
         # Fewest failures first, so that one which the far end chokes on holds up no other.
         notices = [min(due, key=lambda notice: notice.failures)]
     uid = notices[0].uid if len(notices) == 1 else uuid5(channel.uid, " ".join(str(one.uid) for one in notices))
@@ -141,7 +143,8 @@ def _collapse(channel: Channel, waiting: list[Notice], told: dict[int, Told], no
     groups = defaultdict(list)
     for notice in waiting:
         groups[notice.incident].append(notice)
-    kept, ended = [], defaultdict(list)
+    kept = []
+    ended: dict[str, list[Notice]] = defaultdict(list)
     for incident, (*earlier, notice) in groups.items():
         assert incident is not None
         heard = incident.id in told and told[incident.id].first_message is not None
@@ -183,19 +186,21 @@ def _pack_alerts(channel: Channel, spec: Alertmanager, notices: list[Notice], no
     """Alertmanager gets the whole present state every time, so nothing that it missed or forgot matters."""
     concerned = Q(ended=False) | ~Q(labels=[]) | Q(incident__in=[notice.incident_id for notice in notices])
     follows = list(Told.objects.filter(concerned, channel=channel).select_related("incident"))
-    alerts, firing = [], []
+    alerts, posted, firing = [], [], []
     for told in follows:
         incident = report(told.incident)
         labels = alertmanager.labels(spec, incident)
         outdated = [one for one in told.labels if one != labels]
         alerts += alertmanager.alerts(incident, labels, outdated, now)
         # Noted before posting, since a post that seems to fail may have arrived.
-        told.labels = [*outdated, labels]
-        firing.append(Told(id=told.id, labels=[] if incident.closed else [labels]))
-    Told.objects.bulk_update(follows, ["labels"])
+        if labels not in told.labels:
+            posted.append(Told(id=told.id, labels=[*outdated, labels]))
+        if outdated or incident.closed:
+            firing.append(Told(id=told.id, labels=[] if incident.closed else [labels]))
+    Told.objects.bulk_update(posted, ["labels"], batch_size=200)
 
     def on_success() -> None:
-        Told.objects.bulk_update(firing, ["labels"])
+        Told.objects.bulk_update(firing, ["labels"], batch_size=200)
         Notice.objects.given_up().filter(channel=channel).update(status=Status.SUPERSEDED)
 
     return _Parcel(notices, partial(alertmanager.send, spec, alerts), Letter(channel.uid, []), on_success)

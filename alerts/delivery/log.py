@@ -1,8 +1,10 @@
 """The delivery log."""
 
+from collections import defaultdict
 from datetime import datetime, timedelta
 
-from django.db.models import Count, Prefetch
+from django.db.models import Count, Window
+from django.db.models.functions import RowNumber
 from msgspec import Struct
 
 from alerts.delivery import channels
@@ -62,8 +64,13 @@ def search(
 
 def entries(notices: NoticeQuerySet, limit: int) -> list[Entry]:
     """Newest first."""
-    latest = Prefetch("attempts", Attempt.objects.order_by("-id")[:_ATTEMPTS_SHOWN], to_attr="latest")
-    chosen = Notice.objects.filter(id__in=notices.order_by("-id").values("id")[:limit])
+    chosen = list(notices.order_by("-id")[:limit])
+    theirs = Attempt.objects.filter(notice__in=chosen)
+    counts = dict(theirs.values_list("notice").annotate(Count("id")))
+    ranked = theirs.annotate(place=Window(RowNumber(), partition_by="notice", order_by="-id"))
+    latest = defaultdict(list)
+    for one in ranked.filter(place__lte=_ATTEMPTS_SHOWN).order_by("-id"):
+        latest[one.notice_id].append(Try(one.time, one.outcome, one.detail))
     return [
         Entry(
             *(notice.time, notice.channel_name, notice.kind, notice.status),
@@ -71,10 +78,10 @@ def entries(notices: NoticeQuerySet, limit: int) -> list[Entry]:
             incident=notice.incident_id,
             summary=notice.report["summary"] if notice.report else notice.text,
             next_attempt=notice.due if notice.status == Notice.Status.WAITING else None,
-            attempt_count=notice.tries,
-            attempts=[Try(one.time, one.outcome, one.detail) for one in notice.latest],
+            attempt_count=counts.get(notice.id, 0),
+            attempts=latest[notice.id],
         )
-        for notice in chosen.annotate(tries=Count("attempts")).prefetch_related(latest).order_by("-id")
+        for notice in chosen
     ]
 
 

@@ -33,6 +33,7 @@ def fill(now: datetime) -> None:
     if filling.channels:
         filling.end_closed()
         filling.catch_up()
+        filling.save()
 
 
 def _unread_events(incident: str) -> Exists:
@@ -46,6 +47,8 @@ class _Filling:
         self.channels = {channel.id: channel for channel in Channel.objects.all()}
         self.enabled = [channel for channel in self.channels.values() if channel.enabled]
         self.live = {(told.channel_id, told.incident_id): told for told in Told.objects.filter(ended=False)}
+        self._changed: dict[tuple[int, int], Told] = {}
+        self._notices: list[Notice] = []
 
     def relay(self, event: Event) -> None:
         """Ends are read off the incidents instead: one that was never announced has no event, yet may be owed."""
@@ -64,8 +67,9 @@ class _Filling:
         # Merges first, as each may add to those who are owed a recovery.
         for state in (Incident.State.MERGED, Incident.State.RESOLVED):
             ready = owed.filter(~_unread_events("incident_id"), incident__state=state)
+            self.save()
             for told in ready.select_related("incident").order_by("id"):
-                self._end(told)
+                self._end(self.channels[told.channel_id], told.incident)
 
     def catch_up(self) -> None:
         """Tells of incidents that have come to match a route, and reminds."""
@@ -84,31 +88,29 @@ class _Filling:
         every_s = reminder_s(channel.spec)
         return every_s is not None and (self.now - told.last).total_seconds() >= every_s
 
-    def _end(self, told: Told) -> None:
-        channel, incident = self.channels[told.channel_id], told.incident
+    def _end(self, channel: Channel, incident: Incident) -> None:
         merged = incident.state == Incident.State.MERGED
         waiting = Notice.objects.waiting().filter(channel=channel, incident=incident)
         if merged and channel.for_people:
             waiting.update(status=Notice.Status.SUPERSEDED, finished=self.now)
         elif channel.enabled and (merged or wants_recoveries(channel.spec) or waiting.exists()):
             self._queue(channel, incident, incident.state, incident.events.filter(kind=incident.state).last())
-        Told.objects.filter(id=told.id).update(ended=True, last=self.now)
-        del self.live[channel.id, incident.id]
+        told = self._changed[channel.id, incident.id] = self.live.pop((channel.id, incident.id))
+        told.ended, told.last = True, self.now
         if merged:
-            self._hand_on(channel, told)
+            self._hand_on(channel, incident, told)
 
-    def _hand_on(self, channel: Channel, told: Told) -> None:
-        survivor, seen = told.incident, set()
+    def _hand_on(self, channel: Channel, merged: Incident, told: Told) -> None:
+        survivor, seen = merged, set()
         while survivor.merged_into and survivor.id not in seen:
             seen.add(survivor.id)
             survivor = survivor.merged_into
         if survivor.state == Incident.State.MERGED:
             return
         is_new = (channel.id, survivor.id) not in self.live
-        heir = self._follow(channel, survivor)
+        heir = self._changed[channel.id, survivor.id] = self._follow(channel, survivor)
         heir.first_message = heir.first_message or told.first_message
         heir.absorbed = [*heir.absorbed, *told.absorbed, told.incident_id]
-        heir.save(update_fields=["first_message", "absorbed"])
         # Whoever keeps state has just lost the old incident, and whoever had not heard yet must not lose the news.
         if is_new and channel.enabled and survivor.announced and not (channel.for_people and told.first_message):
             self._queue(channel, survivor, Kind.OPENED)
@@ -116,28 +118,30 @@ class _Filling:
     def _follow(self, channel: Channel, incident: Incident) -> Told:
         key = channel.id, incident.id
         if key not in self.live:
-            self.live[key], _ = Told.objects.update_or_create(
-                channel=channel, incident=incident, defaults={"ended": False, "last": self.now}
-            )
+            self.live[key] = self._changed[key] = Told(channel=channel, incident=incident, last=self.now)
         return self.live[key]
 
     def _queue(self, channel: Channel, incident: Incident, kind: str, event: Event | None = None) -> None:
-        told = self._follow(channel, incident)
+        told = self._changed[channel.id, incident.id] = self._follow(channel, incident)
         told.last = self.now
-        told.save(update_fields=["last"])
         if kind == Kind.REMINDER and Notice.objects.waiting().filter(channel=channel, incident=incident).exists():
             return
-        Notice.objects.create(
-            channel=channel,
-            channel_name=channel.name,
-            incident=incident,
-            time=self.now,
-            due=self.now,
-            kind=kind,
-            text=event.text if event else "",
-            by=event.by if event else "",
-            report=msgspec.to_builtins(report(incident)),
+        notice = Notice(channel=channel, channel_name=channel.name, incident=incident, time=self.now, due=self.now)
+        notice.kind, notice.report = kind, msgspec.to_builtins(report(incident))
+        if event:
+            notice.text, notice.by = event.text, event.by
+        self._notices.append(notice)
+
+    def save(self) -> None:
+        """In bulk, as a storm may bring thousands."""
+        Told.objects.bulk_create(
+            self._changed.values(),
+            update_conflicts=True,
+            unique_fields=["channel", "incident"],
+            update_fields=["last", "first_message", "absorbed", "ended"],
         )
+        Notice.objects.bulk_create(self._notices)
+        self._changed, self._notices = {}, []
 
 
 def wants_recoveries(spec: Spec) -> bool:
