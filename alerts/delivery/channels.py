@@ -30,8 +30,7 @@ def find(name: str, *, to_change: bool = False) -> Channel:
 
 
 def sites_of(mesh: Mesh) -> list[str]:
-    """A host with no site is one by itself."""
-    return sorted({host.site or host.name for host in mesh.hosts.values()})
+    return sorted({host.site for host in mesh.hosts.values() if host.site})
 
 
 def add(fields: dict[str, Any], mesh: Mesh) -> Channel:
@@ -83,13 +82,12 @@ def unsent(channel: Channel, now: datetime) -> NoticeQuerySet:
 
 
 def retry(notices: NoticeQuerySet, now: datetime) -> int:
-    """Gives how many will be tried. Old news never follows newer, so one that has been overtaken is not."""
+    """Gives how many will be tried. Bad news is not, once its incident has closed."""
     hold(Lock.DELIVERY)
     count = 0
     for notice in notices.filter(status__in=[Notice.Status.WAITING, Notice.Status.GIVEN_UP]).select_related("incident"):
-        later = Notice.objects.filter(channel=notice.channel_id, incident=notice.incident, id__gt=notice.id)
         closed_since = notice.incident and notice.incident.closed and notice.report and not notice.report["closed"]
-        if notice.status == Notice.Status.GIVEN_UP and (closed_since or later.filter(status="sent").exists()):
+        if notice.status == Notice.Status.GIVEN_UP and closed_since:
             notice.status = Notice.Status.SUPERSEDED
         else:
             notice.status, notice.due, notice.finished = Notice.Status.WAITING, now, None

@@ -233,7 +233,9 @@ def _dispatch(channel: Channel, parcel: _Parcel) -> None:
 
 def _record_success(channel: Channel, parcel: _Parcel, now: datetime) -> None:
     Notice.objects.filter(id__in=[notice.id for notice in parcel.notices]).update(status=Status.SENT, finished=now)
-    told = Told.objects.filter(channel=channel, incident__in=[one.incident_id for one in parcel.notices])
+    about = {"channel": channel, "incident__in": [notice.incident_id for notice in parcel.notices]}
+    Notice.objects.given_up().filter(**about).update(status=Status.SUPERSEDED)
+    told = Told.objects.filter(**about)
     told.filter(first_message=None).update(first_message=parcel.letter.id)
     told.update(last=now)
     parcel.on_success()

@@ -114,7 +114,7 @@ def list_notices(
 
 @router.post("notices/{int:number}/retry")
 def retry_notice(request: HttpRequest, number: int) -> HttpResponse:
-    """Try now a notice that is waiting or was given up. One that a later notice has overtaken becomes superseded."""
+    """Try now a notice that is waiting or was given up. Bad news of a closed incident becomes superseded."""
     access.require(request, "operate")
     chosen = Notice.objects.filter(pk=number)
     with transaction.atomic():

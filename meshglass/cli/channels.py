@@ -51,7 +51,7 @@ def _settings(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _read_secret(path: Path) -> str:
-    secret = read_text(path, 8192).strip()
+    secret = read_text(Path("/dev/stdin") if str(path) == "-" else path, 8192).strip()
     if not secret or "\n" in secret:
         raise MeshglassError(f"{path} must hold one line and nothing else")
     return secret

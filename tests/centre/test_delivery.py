@@ -254,17 +254,20 @@ def test_a_permanent_error_is_given_up_at_once_and_can_be_retried(centre, hook, 
     assert undelivered(timezone.now()) == Backlog(0, 0, 0, [])
 
 
-def test_a_retry_never_sends_old_news_after_the_recovery(centre, hook):
+@pytest.mark.parametrize("before_it_is_sent", [True, False])
+def test_a_retry_never_sends_old_news_after_the_recovery(centre, hook, before_it_is_sent):
     add_webhook(centre, hook)
     hook.answers = [400]
     one = incident()
     deliver()
     happen(one, "resolved")
+    if before_it_is_sent:
+        centre.admin.post(f"/api/v1/notices/{notices(centre)[0]['id']}/retry")
     deliver(centre, 60)
-    answer = centre.admin.post(f"/api/v1/notices/{notices(centre)[0]['id']}/retry").json()
+    centre.admin.post("/api/v1/channels/hook/retry")
     deliver(centre, 60)
 
-    assert answer["status"] == "superseded"
+    assert statuses(centre) == [("opened", "superseded"), ("resolved", "sent")]
     assert [(body["type"], body["data"]["missed"]) for body in hook.bodies[1:]] == [("incident.resolved", True)]
 
 
