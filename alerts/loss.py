@@ -11,7 +11,7 @@ _HARD_FAULT_PACKETS = 10  # or, of a short run, half and at least three
 # If the old loss had gone on, this many more packets would be missing: under one chance in 1,000 of none.
 _REPAIR_PACKETS = 7
 # A 33-host mesh gives ten million results a week, and any of them may begin a run of bad luck.
-_CHANCE = 1e-8
+_BEYOND_CHANCE = -math.log(1e-8)
 _MOST_LOSSY = 32
 _RECENT_LOSSY = 8
 
@@ -83,18 +83,16 @@ def _repaired(memory: Memory, grid: Grid) -> bool:
 
 def _weigh(memory: Memory, grid: Grid, limits: Limits, by_window: State) -> State:
     """Loss counts once it is too much to be chance, and then until it is repaired or falls within the limits."""
+    if by_window != "ok" and _surprise(int(sum(memory.amounts)), sum(memory.weights), grid) > _BEYOND_CHANCE:
+        return by_window
     run, surprise = _likeliest_run(memory.lossy, grid)
-    holds = SEVERITY.get(memory.state, 0) > 0 or surprise > -math.log(_CHANCE)
-    if not holds or (run.lost < grid.min_lost):
+    if run.lost < grid.min_lost or not (SEVERITY.get(memory.state) or surprise > _BEYOND_CHANCE):
         return "ok"
     if run.time >= memory.times[0]:
         return by_window
-    if _surprise(int(sum(memory.amounts)), sum(memory.weights), grid) <= -math.log(_CHANCE):
-        by_window = "ok"
     run.sent += memory.clean_packets
-    by_run = crossed(100 * run.lost / run.sent, limits, False)
-    if by_window != "ok" or by_run == "ok":
-        return by_window
+    if (by_run := crossed(100 * run.lost / run.sent, limits, False)) == "ok":
+        return by_run
     memory.value, memory.leak = 100 * run.lost / run.sent, run
     return by_run
 

@@ -164,7 +164,7 @@ def main(seed: int, weeks: int, trials: int) -> None:
         many, lasting = (trials, 90) if percent >= 0.1 else (trials // 10, _FAULT)
         for name, rule in (rules | dict(list(variations.items())[:2]) if percent >= 0.1 else rules).items():
             outcomes = faults(rule, seed, percent / 100, many, lasting)
-            shares = (f"{share_within(outcomes, results):.1%}" for results in (2, 15))
+            shares = (f"{share_within(outcomes, results):.2%}" for results in (2, 15))
             _row(f"{percent}%", name, f"{many:,}", *shares, *map(_quantiles, zip(*outcomes, strict=True)))
 
 

@@ -14,7 +14,7 @@ let trial = null;
 function duration(seconds) {
   const minutes = Math.round(seconds / 60);
   if (!minutes) return `${Math.round(seconds)} s`;
-  return minutes < 60 ? `${minutes} min` : `${count(Math.floor(minutes / 60))} h ${minutes % 60} min`;
+  return minutes < 60 ? `${minutes}\u00a0min` : `${count(Math.floor(minutes / 60))}\u00a0h ${minutes % 60}\u00a0min`;
 }
 
 function fill(id, heads, rows) {
@@ -93,8 +93,10 @@ form.addEventListener("submit", (event) => {
   event.preventDefault();
   const { source, dest, days } = fieldsOf(form);
   // For some paths, the limits shown are those to try even if they were not edited.
-  const tried = (field) => field.value !== field.defaultValue || ((source || dest) && ["warning", "critical"].includes(field.name));
-  const settings = Object.fromEntries([...form.querySelectorAll("input:not([name=days])")].filter(tried).map((field) => [field.name, field.value]));
+  const isLimit = (field) => ["warning", "critical"].includes(field.name);
+  const tried = (field) => field.value !== field.defaultValue || ((source || dest) && isLimit(field));
+  const written = (field) => field.value.trim() || (isLimit(field) ? "none" : "");
+  const settings = Object.fromEntries([...form.querySelectorAll("input:not([name=days])")].filter(tried).map((field) => [field.name, written(field)]));
   trial = { body: { source, dest, days, settings }, parts: [] };
   draw(trial);
   replay(trial, PARTS_UNASKED);
