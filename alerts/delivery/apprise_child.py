@@ -57,8 +57,11 @@ def carry_out(order: Order) -> Answer:
     elif "alias" in options and "action" in options:
         # Opsgenie and Jira: Apprise closes only alerts that it remembers, and calls it success when it has none.
         services = [load(f"alias={order.keys[0]}&action=new")]
+    # Turning text into Markdown puts backslashes in links, and the text holds no markup by now.
+    formats = service.notify_format if isinstance(service.notify_format, tuple) else (service.notify_format,)
+    body_format = "markdown" if formats[0] == "markdown" and "text" not in formats else "text"
     for one in services:
-        result = apprise.Apprise(one, asset).notify(order.body, order.title, order.type, body_format="text")
+        result = apprise.Apprise(one, asset).notify(order.body, order.title, order.type, body_format=body_format)
         if not result:
             status = re.search(r"error=(\d{3})\b", " ".join(entry.message for entry in result.logs()))
             return msgspec.structs.replace(found, http_status=int(status[1]) if status else None)

@@ -30,7 +30,8 @@ def find(name: str, *, to_change: bool = False) -> Channel:
 
 
 def sites_of(mesh: Mesh) -> list[str]:
-    return sorted({host.site for host in mesh.hosts.values() if host.site})
+    """A host with no site is one by itself, as it is in incidents."""
+    return sorted({host.site or host.name for host in mesh.hosts.values()})
 
 
 def add(fields: dict[str, Any], mesh: Mesh) -> Channel:

@@ -308,6 +308,17 @@ def test_chat_gets_names_as_text_and_its_errors_keep_the_token_back(centre, capl
     assert "sesametoken" not in caplog.text
 
 
+def test_links_reach_a_markdown_service_whole(centre):
+    with Hook() as server:
+        url = f"rocket://{'a' * 16}%2F{'b' * 24}@{server.address}/#noc?mode=webhook"
+        add_channel(centre, "chat", kind="apprise", url=url)
+        one = incident("*ps_1*")
+        deliver()
+
+    assert f"Incident: https://mesh.example.net/incidents/{one.id}\n" in server.bodies[0]["text"]
+    assert "Hosts: ∗ps_1∗\n" in server.bodies[0]["text"]
+
+
 def test_a_paging_service_has_each_alert_closed_under_the_key_that_opened_it(centre):
     with Hook() as goalert:
         key = "ab12cd34-ab12-4c5d-8e9f-0123456789ab"
