@@ -60,7 +60,7 @@ def broker() -> Part:
     quickly = {"socket_timeout": 1, "socket_connect_timeout": 1, "retry": Retry(NoBackoff(), 0)}
     try:
         with closing(redis.Redis.from_url(settings.REDIS_URL, **quickly)) as server:
-            (waiting,) = server.pipeline(transaction=False).llen(_QUEUE).execute()
+            waiting = server.llen(_QUEUE)
     except (redis.RedisError, OSError, ValueError) as error:
         return Part("redis", "CRITICAL", f"Redis does not answer ({str(error).rstrip('.')})")
     return Part("redis", "OK", f"Redis holds {plural(waiting, 'waiting task')}", {"queue_tasks": waiting})

@@ -81,7 +81,8 @@ def config(form: str, output: Path | None, **options: Any) -> None:
     from alerts.monitoring.objects import Objects
 
     selection, centre = _take_selection(options), _take_centre(options)
-    setup = Setup(**{"url": centre.url} | {name: value for name, value in options.items() if value is not None})
+    options["url"] = options["url"] or centre.url
+    setup = Setup(**{name: value for name, value in options.items() if value is not None})
     try:
         objects = msgspec.convert(centre.call("GET", f"monitoring/objects?{selection.query}"), Objects)
     except msgspec.ValidationError as error:
