@@ -53,3 +53,8 @@ def blame_clock(memory: Memory, limits: Limits, delay_ms: float, result: Result,
 
 def _ms(value: float) -> str:
     return f"{plain(value, 3)} ms"
+
+
+def blames_clock(note: str | None) -> bool:
+    """Whether a cell has no delay only because of a clock."""
+    return note is not None and any(words in note for words in ("a clock is ", "the clocks may be "))

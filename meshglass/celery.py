@@ -11,6 +11,8 @@ _EVERY_S = {
     "meshglass.sweep": 10,
     "meshglass.roll_up": 30,
     "meshglass.expire": 3600,
+    "meshglass.expire_access": 3600,
+    "meshglass.expire_incidents": 3600,
     "meshglass.correlate": 3,
     "meshglass.deliver": 2,
     "meshglass.heartbeat": 5,

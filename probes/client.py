@@ -32,7 +32,10 @@ class Centre:
         self._session.trust_env = parts.scheme == "https" or not is_loopback(parts.hostname)
 
     def call(self, method: str, path: str, body: object = None, timeout_s: float = 30) -> Any:
-        data = body if body is None or isinstance(body, bytes) else msgspec.json.encode(body)
+        try:
+            data = body if body is None or isinstance(body, bytes) else msgspec.json.encode(body)
+        except UnicodeEncodeError as error:
+            raise MeshglassError("an argument is not valid UTF-8") from error
         try:
             response = self._session.request(
                 method, f"{self.url}/api/v1/{path}", data=data, timeout=(5, timeout_s), allow_redirects=False

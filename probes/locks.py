@@ -17,3 +17,9 @@ class Lock(IntEnum):
 def hold(lock: Lock, *, shared: bool = False) -> None:
     with connection.cursor() as cursor:
         cursor.execute(f"SELECT pg_advisory_xact_lock{'_shared' if shared else ''}({lock:d})")
+
+
+def try_to_hold(lock: Lock) -> bool:
+    with connection.cursor() as cursor:
+        cursor.execute(f"SELECT pg_try_advisory_xact_lock({lock:d})")
+        return bool(cursor.fetchall()[0][0])

@@ -30,8 +30,8 @@ class Incident(models.Model):
         MERGED = "merged"  # it proved to be part of another
 
     state = models.TextField(choices=State, default=State.OPEN)
-    scope = models.TextField()  # alerts.incidents.causes.Scope
-    subject = models.TextField(default="")  # tells apart causes of one scope
+    scope = models.TextField()  # alerts.incidents.troubles.Scope
+    cause_grids = models.JSONField(default=list)  # those that showed its pattern
     severity = models.TextField(choices=Severity)
     summary = models.TextField()
     since = models.DateTimeField()  # when the trouble began
@@ -52,26 +52,33 @@ class Incident(models.Model):
     ticket = models.TextField(default="")
     acknowledged = models.DateTimeField(null=True)
     acknowledged_by = models.TextField(default="")
+    acknowledgement_note = models.TextField(default="")
 
     # What people were last told, or acknowledged. Getting worse is measured from there.
     announced = models.DateTimeField(null=True)
-    known_scope = models.TextField(default="")
     known_severity = models.TextField(default="")
     known_paths = models.IntegerField(default=0)
+    known_hosts = models.IntegerField(default=0)  # dead ones
 
-    cause_seen = models.DateTimeField(null=True)  # when the cells last bore out its scope
+    unsettled = models.DateTimeField(null=True)  # since when there has been news that nobody was told
+    grew = models.DateTimeField(null=True)
+    lapsed = models.DateTimeField(null=True)  # when the cells stopped bearing out its scope
     clear_since = models.DateTimeField(null=True)
+    peak = models.JSONField(default=dict)
 
     objects = IncidentQuerySet.as_manager()
 
     class Meta:
         indexes = [models.Index(fields=["id"], condition=models.Q(state="open"), name="incident_open")]
 
+    def forget_acknowledgement(self) -> None:
+        self.acknowledged, self.acknowledged_by, self.acknowledgement_note = None, "", ""
+
 
 class Member(models.Model):
     """A cell's stay in an incident."""
 
-    incident = models.ForeignKey(Incident, models.CASCADE, related_name="members")
+    incident = models.ForeignKey(Incident, models.CASCADE, related_name="members", db_index=False)
     series = models.ForeignKey(Series, models.PROTECT)
     grid = models.TextField()
     joined = models.DateTimeField()  # when the cell went bad
@@ -79,9 +86,10 @@ class Member(models.Model):
 
     class Meta:
         constraints = [
+            models.UniqueConstraint(fields=["incident", "series", "grid"], name="one_stay_a_cell"),
             models.UniqueConstraint(
                 fields=["series", "grid"], condition=models.Q(left__isnull=True), name="one_incident_a_cell"
-            )
+            ),
         ]
 
 
@@ -118,3 +126,4 @@ class Pass(models.Model):
 
     time = models.DateTimeField()
     running_since = models.DateTimeField()
+    blind_until = models.DateTimeField(null=True)  # the last pass at which no results were coming in

@@ -43,6 +43,7 @@ class Report(Struct, frozen=True, kw_only=True):
     ticket: str
     acknowledged: datetime | None
     acknowledged_by: str
+    acknowledgement_note: str = ""
     page: str  # both from the root of the site
     graph: str | None
 

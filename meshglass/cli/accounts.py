@@ -12,8 +12,7 @@ import click
 from dashboard.permissions import PERMISSIONS, ROLES
 from dashboard.spreadsheet import as_csv
 from meshglass.cli.centre import centre_options, find_centre
-from meshglass.cli.mesh import _table
-from meshglass.cli.options import PATH, Parsed, print_json
+from meshglass.cli.options import PATH, Parsed, print_json, print_table
 from probes.errors import MeshglassError
 from probes.text import decode, read_text
 from probes.units import parse_seconds
@@ -102,7 +101,7 @@ def list_users(as_json: bool, **where: Any) -> None:
     for one in answer["users"]:
         way = "disabled" if not one["enabled"] else "single sign-on" if one["single_sign_on"] else "password"
         rows.append((one["name"], one["role"], way, _when(one["last_login"])))
-    _table(rows)
+    print_table(rows)
 
 
 @user.command("role")
@@ -185,7 +184,7 @@ def list_tokens(as_json: bool, **where: Any) -> None:
     for one in answer["tokens"]:
         expires = "expired" if one["expired"] else _when(one["expires"])
         rows.append((one["name"], ",".join(one["scopes"]), one["created_by"] or "-", expires, _when(one["last_used"])))
-    _table(rows)
+    print_table(rows)
 
 
 @api_token.command("revoke")
@@ -226,7 +225,7 @@ def audit(limit: int, in_csv: bool, as_json: bool, **options: Any) -> None:
         click.echo(as_csv([_AUDIT_COLUMNS, *([one[key] for key in _AUDIT_COLUMNS] for one in entries)]), nl=False)
     else:
         rows = [[_when(one["time"]), *(one[key] or "-" for key in _AUDIT_COLUMNS[2:])] for one in entries]
-        _table([["TIME (UTC)", *map(str.upper, _AUDIT_COLUMNS[2:])], *rows])
+        print_table([["TIME (UTC)", *map(str.upper, _AUDIT_COLUMNS[2:])], *rows])
 
 
 commands: list[click.Command] = [user, api_token, audit]

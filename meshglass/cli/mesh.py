@@ -1,6 +1,5 @@
 """Commands about the mesh file and the centre that holds it."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlencode
@@ -8,18 +7,11 @@ from urllib.parse import quote, urlencode
 import click
 
 from meshglass.cli.centre import centre_options, find_centre
-from meshglass.cli.options import PATH, print_json
+from meshglass.cli.options import PATH, print_json, print_table
 from probes.units import format_bytes, format_seconds
 
 if TYPE_CHECKING:
     from probes.mesh.model import Mesh
-
-
-def _table(rows: Sequence[Sequence[object]]) -> None:
-    widths = [max(len(str(cell)) for cell in column) for column in zip(*rows, strict=True)]
-    for row in rows:
-        click.echo("  ".join(str(cell).ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
-    click.echo()
 
 
 @click.command()
@@ -57,14 +49,14 @@ def _print_plan(mesh: "Mesh") -> None:
     from probes.mesh.preview import disk_bytes_per_day, limit_words, load_by_host
 
     tests = [(t.name, t.kind, format_seconds(t.every_s), f"{len(mesh.paths(t)):,}") for t in mesh.tests.values()]
-    _table([("TEST", "KIND", "EVERY", "PAIRS"), *tests])
+    print_table([("TEST", "KIND", "EVERY", "PAIRS"), *tests])
     grids = [(g.name, g.test, g.metric, *limit_words(g), format_seconds(g.stale_after_s)) for g in mesh.grids.values()]
-    _table([("GRID", "TEST", "METRIC", "WARNING", "CRITICAL", "STALE AFTER"), *grids])
+    print_table([("GRID", "TEST", "METRIC", "WARNING", "CRITICAL", "STALE AFTER"), *grids])
     hosts = [
         (name, load.streams, load.packets_per_s, f"{load.runs_per_day:,.0f}", f"{load.throughput_share:.1%}")
         for name, load in load_by_host(mesh).items()
     ]
-    _table([("HOST", "STREAMS", "PACKETS/S", "OTHER RUNS/DAY", "IN THROUGHPUT TESTS"), *hosts])
+    print_table([("HOST", "STREAMS", "PACKETS/S", "OTHER RUNS/DAY", "IN THROUGHPUT TESTS"), *hosts])
     click.echo(
         f"Disk: about {format_bytes(disk_bytes_per_day(mesh))} of results a day, not counting the tools' raw output"
     )

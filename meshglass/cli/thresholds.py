@@ -10,8 +10,7 @@ from urllib.parse import quote
 import click
 
 from meshglass.cli.centre import centre_options, find_centre
-from meshglass.cli.mesh import _table
-from meshglass.cli.options import PATH, print_json
+from meshglass.cli.options import PATH, print_json, print_table
 from probes.errors import MeshglassError
 from probes.text import plural
 from probes.units import format_seconds, plain
@@ -121,15 +120,15 @@ def _print(one: "Preview") -> None:
             ("Time in alarm", *(format_seconds(round(side.seconds_in_alarm)) for side in sides)),
             ("Results not judged", *(side.unjudged for side in sides)),
         ]
-        _table([("", *heads), *totals])
+        print_table([("", *heads), *totals])
     else:
         click.echo("No results are stored for this time, so this shows nothing\n")
     if one.paths:
         days = (one.start.date() + timedelta(n) for n in range((one.end.date() - one.start.date()).days + 1))
-        _table([("DAY", *heads), *((day, *(side.by_day.get(day, 0) for side in sides)) for day in days)])
+        print_table([("DAY", *heads), *((day, *(side.by_day.get(day, 0) for side in sides)) for day in days)])
         rows = [(f"{x.source} -> {x.dest}", x.present.alarms, x.proposed.alarms) for x in one.paths[:_MOST_PATHS]]
         more = [(f"and {len(one.paths) - _MOST_PATHS:,} more", "", "")] if len(one.paths) > _MOST_PATHS else []
-        _table([("PATH", *heads), *rows, *more])
+        print_table([("PATH", *heads), *rows, *more])
     if one.lines:
         click.echo(f"To save it, put this in the mesh file and run `meshglass apply`:\n\n{one.lines}")
 

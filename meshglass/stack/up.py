@@ -102,6 +102,7 @@ class Stack:
         everywhere = address != reach_at  # then only its name will do for links
         public = f"http://{socket.gethostname()}:{self.url.rpartition(':')[2]}" if everywhere else self.url
         self.environment["MESHGLASS_PUBLIC_URL"] = public
+        self.environment["MESHGLASS_DISK_PATH"] = str(self.data.path)
         self.environment |= given
         if policy := given.get("MESHGLASS_POLICY"):
             Policy.load(policy)  # a mistake in it would only show in the agents' logs

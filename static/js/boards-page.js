@@ -1,6 +1,7 @@
 // The overview, a grid's page and the wall.
 import { Board } from "./board.js";
 import { element, firstData, mark, pairUrl, refill, worstFirst } from "./dom.js";
+import { incidentRow, mostUrgentFirst, stoppedScheduler } from "./incident-list.js";
 import { poll } from "./poll.js";
 
 const container = document.getElementById("boards");
@@ -26,6 +27,19 @@ function drawProblems({ grids, labels }) {
   );
 }
 
+function drawIncidents({ incidents, total }) {
+  const section = document.getElementById("incidents");
+  const ours = incidents.filter(({ grids, scope }) => !only.length || scope === "monitor" || grids.some((name) => only.includes(name)));
+  const listed = ours.sort(mostUrgentFirst).slice(0, layout === "wall" ? 8 : 4);
+  const count = only.length ? ours.length : total;
+  section.hidden = count === 0;
+  refill(
+    section,
+    element("h2", {}, element("a", { href: "/incidents" }, `${count} open incident${count === 1 ? "" : "s"}`)),
+    element("ul", { class: "incidents" }, listed.map(incidentRow)),
+  );
+}
+
 function drawCells() {
   // As many columns as give each card the most room for a matrix a little wider than it is tall.
   const room = (columns) => Math.min(innerWidth / columns / 1.2, innerHeight / Math.ceil(boards.size / columns));
@@ -48,4 +62,9 @@ function draw(wall) {
 
 draw(first);
 addEventListener("resize", drawCells);
-poll(() => `/api/v1/wall?${new URLSearchParams(only.map((name) => ["grid", name]))}`, draw);
+const grids = new URLSearchParams(only.map((name) => ["grid", name]));
+poll(() => [`/api/v1/wall?${grids}`, "/api/v1/incidents"], (wall, open) => {
+  drawIncidents(open);
+  draw(wall);
+  return stoppedScheduler(open);
+});

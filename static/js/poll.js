@@ -1,12 +1,7 @@
+import { clockTime, lasting } from "./time.js";
+
 const POLL_MS = 4000;
 const TIMEOUT_MS = 10000;
-
-const clockTime = (time) => `${new Date(time).toISOString().slice(11, 19)} UTC`;
-
-function age(since) {
-  const seconds = Math.round((Date.now() - since) / 1000);
-  return seconds < 120 ? `${seconds} s` : `${Math.round(seconds / 60)} min`;
-}
 
 export async function getJson(url) {
   // "no-cache" revalidates by ETag; the timeout stops a hung request from freezing the page.
@@ -18,6 +13,7 @@ export async function getJson(url) {
 }
 
 // Keeps a page fresh, and says so loudly when it cannot. Returns a function that refreshes at once.
+// `currentUrl` may give several, and `draw` may return a reason why what it drew is not live.
 export function poll(currentUrl, draw) {
   const banner = document.getElementById("offline");
   let lastGood = Date.now();
@@ -29,14 +25,15 @@ export function poll(currentUrl, draw) {
     const mine = ++latest;
     let problem = null;
     try {
-      const data = await getJson(currentUrl());
+      const answers = await Promise.all([currentUrl()].flat().map(getJson));
       if (mine !== latest) return;
-      draw(data);
+      const warning = draw(...answers);
+      problem = typeof warning === "string" ? warning : null;
       lastGood = Date.now();
       document.getElementById("updated").textContent = `Updated ${clockTime(lastGood)}`;
     } catch (error) {
       if (mine !== latest) return;
-      problem = `Not live: ${error.message}. What is shown is from ${clockTime(lastGood)}, ${age(lastGood)} ago.`;
+      problem = `Not live: ${error.message}. What is shown is from ${clockTime(lastGood)}, ${lasting(lastGood)} ago.`;
     }
     banner.textContent = problem ?? "";
     banner.hidden = !problem;
