@@ -248,6 +248,7 @@ def legend(grid: Grid) -> dict[str, str]:
         "failed": "",
         "stale": f"no result for {format_seconds(grid.stale_after_s)}",
         "pending": "or still learning its baseline" if "baseline" in grid.references else "",
+        "maintenance": "",
     }
 
 

@@ -20,7 +20,7 @@ def _moment(time: float | None) -> str | None:
 
 def cell(cell: Cell, reason: str) -> dict[str, Any]:
     limits, memory, low_is_bad = cell.limits, cell.memory, cell.metric.low_is_bad
-    votes = [] if cell.state == "stale" else memory.votes
+    votes = [] if cell.measured_state == "stale" else memory.votes
     own = memory.own_loss if explain.recent_own_loss(memory, cell.grid) else None
     return {
         "source": cell.series.source,
@@ -42,6 +42,8 @@ def cell(cell: Cell, reason: str) -> dict[str, Any]:
         "soft_state": votes[-1] if votes else None,
         "attempt": len(votes),
         "max_attempts": explain.attempts_needed(cell),
+        "measured_state": cell.measured_state,
+        "maintenance": cell.maintenance and cell.maintenance.id,
         "flapping": memory.flapping,
         "during_throughput": own
         and {"host": own.host, "time": _moment(own.time), "lost": own.lost, "counted": own.counted},

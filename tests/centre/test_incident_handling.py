@@ -84,8 +84,17 @@ def test_lists_filter_and_page(centre, world):
 
 @pytest.mark.parametrize(
     ("path", "status"),
-    [("?host=h9", 404), ("?site=S", 404), ("?grid=x%00", 404), ("?state=done", 400), ("?limit=0", 400)]
-    + [("/999999", 404), (f"/{10**30}", 404), (f"?before={10**30}", 200), ("?start=9999-01-01T00:00", 400)],
+    [
+        ("?host=h9", 404),
+        ("?site=S", 404),
+        ("?grid=x%00", 404),
+        ("?state=done", 400),
+        ("?limit=0", 400),
+        ("/999999", 404),
+        (f"/{10**30}", 404),
+        (f"?before={10**30}", 200),
+        ("?start=9999-01-01T00:00", 400),
+    ],
 )
 def test_a_mistyped_question_is_never_answered_with_an_empty_list(centre, world, path, status):
     assert centre.anyone.get(f"/api/v1/incidents{path}").status_code == status

@@ -38,7 +38,7 @@ class World:
             fields = {"sent": 10, "lost": 10} if info.kind == "rtt" else REFUSED
         for fault in self.faults:
             if extra := fault(info.test, info.source, info.dest):
-                fields = extra if "error" in fields | extra else fields | extra
+                fields = extra if "error" in extra else _HEALTHY[info.kind] | extra
         return result(info.source, info.dest, test=info.test, **fields)
 
     def _due(self, catalog):
