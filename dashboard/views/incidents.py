@@ -2,6 +2,7 @@
 
 from urllib.parse import urlencode
 
+import msgspec
 from django.http import HttpRequest, HttpResponse
 from django.urls import URLPattern, path
 from django.views.decorators.http import require_safe
@@ -34,7 +35,7 @@ def _maintenance_link(incident: Incident) -> str:
 def incident(request: HttpRequest, number: int) -> HttpResponse:
     catalog, found = current_catalog(), actions.find(number)
     context = {"incident": found, "maintenance_link": _maintenance_link(found), "longest_note": actions.LONGEST_NOTE}
-    return page(request, "incident.html", catalog, first=in_full(found, catalog), **context)
+    return page(request, "incident.html", catalog, first=msgspec.to_builtins(in_full(found, catalog)), **context)
 
 
 routes: list[URLPattern] = [
