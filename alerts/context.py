@@ -10,7 +10,7 @@ from alerts.judge import NO_CONTEXT, Context
 from alerts.memory import Memory
 from alerts.observe import NoValue, observe
 from probes.catalog import Catalog, SeriesInfo
-from probes.mesh.metrics import METRICS
+from probes.mesh.metrics import METRICS, is_dead
 from probes.mesh.model import Grid, Mesh, ThroughputSpec
 from probes.models import Host
 from probes.storage import read
@@ -99,4 +99,4 @@ def baseline_from(grid: Grid, entries: Iterable[Entry], time: float) -> Baseline
         for _, _, result in entries
         if not result.during_throughput and not isinstance(amount := observe(grid, result), NoValue)
     ]
-    return learned_from(amounts, time, METRICS[grid.metric].low_is_bad)
+    return learned_from([x for x in amounts if not is_dead(grid.metric, x)], time, METRICS[grid.metric].low_is_bad)

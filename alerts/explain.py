@@ -12,7 +12,7 @@ from alerts.state import limits_for
 from probes.catalog import Catalog
 from probes.mesh.limitreader import describe, describe_band
 from probes.mesh.limits import LEVELS, Level, Relative
-from probes.mesh.metrics import METRICS
+from probes.mesh.metrics import METRICS, is_dead
 from probes.mesh.model import Grid, Limits
 from probes.models import Host
 from probes.text import plural
@@ -168,6 +168,11 @@ def _against_limits(cell: Cell) -> str:
     if value is None or limits == Limits():
         return ""
     verdict = crossed(value, limits, metric.low_is_bad)
+    dead = is_dead(cell.grid.metric, value) or (
+        cell.grid.metric == "loss" and memory.amounts[-1:] == memory.weights[-1:]
+    )
+    if dead and verdict == "ok" and cell.state != "ok" and limits_for(cell.grid, cell.series).references:
+        return "; a dead path is past any relative limit"
     if verdict != "ok" and cell.grid.metric == "loss" and cell.state == "ok" and not memory.votes:
         if sum(memory.amounts) < cell.grid.min_lost and not cell.grid.background_percent:
             return f", too few to judge (this grid needs {cell.grid.min_lost} lost)"

@@ -1,5 +1,6 @@
 """From results to a state. No queries and no clock: what a check needs of the past is in its Memory."""
 
+from operator import eq
 from typing import NamedTuple
 
 from alerts import clocks
@@ -11,7 +12,8 @@ from alerts.memory import crossed as crossed
 from alerts.observe import NoValue, observe
 from alerts.observe import State as State
 from alerts.routes import route_changed
-from probes.mesh.metrics import METRICS
+from probes.mesh.limits import LEVELS
+from probes.mesh.metrics import METRICS, is_dead
 from probes.mesh.model import Grid, Limits
 from probes.results import Result
 
@@ -46,7 +48,7 @@ def judge(
     memory.time = time
     metric, amount = grid.metric, observe(grid, result)
     low_is_bad, confirm, votes = METRICS[metric].low_is_bad, grid.confirm, True
-    references = limits.references if limits.warning_band or limits.critical_band else None
+    written, references = limits, limits.references if limits.warning_band or limits.critical_band else None
     if references:
         memory.capacity = context.capacity
         limits = memory.resolve(limits, low_is_bad)
@@ -85,7 +87,7 @@ def judge(
         verdict = crossed(amount, limits, low_is_bad)
 
     if references and memory.value is not None:
-        if "baseline" in references:
+        if "baseline" in references and not (metric == "loss" and any(map(eq, memory.amounts, memory.weights))):
             memory.baseline = memory.baseline or Baseline()
             memory.baseline.learn(memory.value, time, low_is_bad)
         # A limit that has no number yet gives no clean bill.
@@ -94,6 +96,9 @@ def judge(
             verdict = _without_reference(limits) or crossed(memory.value, limits, low_is_bad)
             if verdict in SEVERITY and metric == "loss" and sum(memory.amounts) < grid.min_lost:
                 verdict = "ok"
+        if verdict != "critical":
+            all_lost = metric == "loss" and result.lost == result.sent and (result.lost or 0) >= grid.min_lost
+            verdict = _if_dead(written, metric, 100 if all_lost else memory.value) or verdict
 
     if not settled:
         if verdict != was or verdict != "failed":
@@ -124,6 +129,16 @@ def _check_clocks(
     return delay_ms, max(grid.confirm, 2 if waits else 1)
 
 
+def _if_dead(written: Limits, metric: str, value: float) -> State | None:
+    """A path that carries nothing is past any relative limit, whatever its baseline or capacity may be."""
+    low_is_bad = METRICS[metric].low_is_bad
+    if is_dead(metric, value):
+        for level in reversed(LEVELS):
+            if (band := written.band(level, low_is_bad)) and band.references and not band.inverted:
+                return level
+    return None
+
+
 def _without_reference(limits: Limits) -> State | None:
     """A baseline comes by itself. A capacity needs somebody."""
     missing = limits.references
@@ -136,10 +151,12 @@ def accept_baseline(memory: Memory, grid: Grid, limits: Limits, value: float, no
     memory.baseline, memory.usual_back_ms = Baseline(value, now), None
     if memory.value is None:
         return
-    limits = memory.resolve(limits, low_is_bad)
+    written, limits = limits, memory.resolve(limits, low_is_bad)
     verdict = crossed(memory.value, limits, low_is_bad)
     if verdict == "ok" or (grid.metric == "loss" and memory.state == "ok"):  # loss is raised only on evidence
         verdict = _without_reference(limits) or "ok"
+    if verdict != "critical":
+        verdict = _if_dead(written, grid.metric, memory.value) or verdict
     if verdict != memory.state:
         memory.state, memory.since = verdict, now
     memory.votes, memory.flips, memory.flapping = [], [], False

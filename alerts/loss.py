@@ -48,6 +48,8 @@ def judge_loss(memory: Memory, grid: Grid, limits: Limits, lost: int, sent: int)
     memory.clean_results = 0 if lost else memory.clean_results + 1
     memory.clean_packets = 0 if lost else memory.clean_packets + sent
     all_lost, all_sent = sum(memory.amounts), sum(memory.weights)
+    # Unconfirmed loss waits out the window, and no longer: a stray packet hours later must not confirm it.
+    in_trouble = memory.state != "ok" or (memory.votes and not all_lost)
 
     if lost and lost >= max(min(_HARD_FAULT_PACKETS, max(3, sent / 2)), grid.min_lost):
         full_size = 2 * sent * len(memory.times) >= all_sent  # a short run may not outweigh long ones
@@ -55,7 +57,7 @@ def judge_loss(memory: Memory, grid: Grid, limits: Limits, lost: int, sent: int)
         if full_size and alone == "critical" != pooled:
             memory.times, memory.amounts, memory.weights = [round(memory.time)], [lost], [sent]
             all_lost, all_sent = lost, sent
-    elif memory.state != "ok" and memory.clean_results >= grid.clear_after and _repaired(memory, grid):
+    elif in_trouble and memory.clean_results >= grid.clear_after and _repaired(memory, grid):
         while any(memory.amounts):
             del memory.times[0], memory.amounts[0], memory.weights[0]
         if not memory.times:

@@ -15,7 +15,7 @@ from alerts.judge import Memory, State, accept_baseline, judge, state_at
 from alerts.models import SeriesState, Transition
 from probes.catalog import Catalog, SeriesInfo, current_catalog
 from probes.locks import Lock, hold
-from probes.mesh.metrics import METRICS
+from probes.mesh.metrics import METRICS, is_dead
 from probes.mesh.model import Grid, Limits, Mesh
 from probes.storage import read
 from probes.storage.arrays import array_parameter, binary_cursor
@@ -155,7 +155,7 @@ def accept_baselines(
         if (memory := memories.get(grid.name)) is None:
             continue
         new = memory.value if value is None and state_at(memory, grid, now) != "stale" else value
-        if new is None or (new == 0 and METRICS[grid.metric].low_is_bad):
+        if new is None or is_dead(grid.metric, new) or (new == 0 and METRICS[grid.metric].low_is_bad):
             continue
         accepted.append((info, memory.baseline.value if memory.baseline else None, new))
         accept_baseline(memory, grid, limits_for(grid, info), new, now)

@@ -47,6 +47,7 @@ METRICS = {
     "low_value": Metric("value", "", units.parse_number, low_is_bad=True),
 }
 LABELLED = ("value", "low_value")
+_WHEN_DEAD = {"loss": 100, "throughput": 0, "reachability": 0}
 
 _DISORDER = {"reordering": Limits(1, 10), "duplicates": Limits(0, 10)}
 _REACHED = {"reachability": Limits(None, 100)}
@@ -71,6 +72,11 @@ _AUTOMATIC: dict[Kind, tuple[str, ...]] = {
     "rtt": ("loss", "rtt"),
     "trace": ("route", "mtu"),
 }
+
+
+def is_dead(metric: str, value: float) -> bool:
+    """Whether the value says that the path carried nothing."""
+    return value == _WHEN_DEAD.get(metric)
 
 
 def metrics_of(test: Test) -> list[str]:

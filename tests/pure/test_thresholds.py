@@ -258,3 +258,20 @@ def test_the_simulation_gives_the_same_when_it_judges_every_result(rate):
     changes = alerting.meshglass()(losses, alerting.WEEK)
 
     assert changes and changes == alerting.meshglass(skip_quiet=False)(losses, alerting.WEEK)
+
+
+def test_a_dead_path_is_past_any_relative_limit_and_never_a_baseline():
+    loss = grid("loss", warning="baseline + 0.1%", critical="baseline + 1%")
+    speed = grid("throughput", warning="70% of baseline")
+
+    assert timeline(loss, [lost(600)] * 20 + [lost(0)] * 10 + [lost(60)]) == "c" * 20 + "p" * 8 + "ooc"
+    assert timeline(grid("loss", critical="2x baseline"), [lost(360)] * 5 + [lost(600)])[-2:] == "oc"
+    assert timeline(speed, [got(0)] * 6 + [got(900)] * 5) == "wwwwwwppppo"
+    assert timeline(grid("throughput", critical="50% of capacity"), [got(0), got(900)]) == "cf"
+
+
+def test_unconfirmed_loss_is_confirmed_within_the_window_but_not_by_a_stray_packet_hours_later():
+    def after(quiet, count):
+        return timeline(grid("loss", confirm=2), [lost(0), lost(100), *[lost(0)] * quiet, lost(count)])[-1]
+
+    assert (after(10, 100), after(120, 1)) == ("c", "o")
