@@ -81,6 +81,9 @@ def read_options(argv: list[str]) -> dict[str, str]:
         raise Unknown(f"{error}; see --help") from error
     if rest:
         raise Unknown(f"unexpected argument '{rest[0]}'; see --help")
+    for name in ("--host", "--site", "--incident"):
+        if len({value for flag, value in pairs if flag == name}) > 1:
+            raise Unknown(f"give one {name}")
     return {SHORT_NAMES.get(flag[1:], flag[2:]): value for flag, value in pairs}
 
 

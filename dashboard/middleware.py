@@ -15,6 +15,7 @@ from probes.errors import MeshglassError
 _CONTENT_SECURITY_POLICY = "default-src 'self'; img-src 'self' data:; base-uri 'none'; form-action 'self'"
 _EXPECTED = (MeshglassError, OperationalError, InterfaceError)
 _ALWAYS_OPEN = ("/healthz", "/login")
+_ANY_METHOD_READS = ("/api/v1/openapi.json",)
 
 
 class Cookies:
@@ -65,7 +66,8 @@ class FrontDoor:
         if wall_login.is_offered(request):
             return wall_login.exchange(request)
         # Every other method is a write, whose view asks for the permission that it needs.
-        if settings.PRIVATE and request.method in ("GET", "HEAD") and request.path not in _ALWAYS_OPEN:
+        reads = request.method in ("GET", "HEAD") or request.path in _ANY_METHOD_READS
+        if settings.PRIVATE and reads and request.path not in _ALWAYS_OPEN:
             access.require(request, "read")
         return None
 

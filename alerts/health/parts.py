@@ -149,7 +149,8 @@ def disk(path: str) -> Part:
     try:
         usage = shutil.disk_usage(Path(path))
     except OSError as error:
-        return Part("disk", "UNKNOWN", f"cannot measure the disk at {path}: {error.strerror}")
+        # Not UNKNOWN, which in generated configuration means an unreachable centre and silences every other service.
+        return Part("disk", "WARNING", f"cannot measure the disk at {path}: {error.strerror}")
     used = 100 * usage.used / max(1, usage.used + usage.free)  # as df has it
     text = f"the disk at {path} is {used:.0f}% full, with {format_bytes(usage.free)} free"
     return Part(

@@ -178,6 +178,7 @@ def _icinga(objects: Objects, setup: Setup) -> Iterator[str]:
             f'object CheckCommand "{prefix}-check"', {"command": [*setup.command, "--query", "$meshglass_query$"]}
         )
     yield _block(f'object HostGroup "{prefix}"', {"display_name": "Meshglass"})
+    host_template = f"{prefix}_host"  # Icinga's hosts and templates share their names, and hosts' have a hyphen here
     host = {
         "check_command": "dummy",
         "check_interval": 3600,
@@ -186,7 +187,7 @@ def _icinga(objects: Objects, setup: Setup) -> Iterator[str]:
         "vars.dummy_text": _HOST_IS_UP,
         "vars.notification.mail.groups": setup.contact_group and [setup.contact_group],
     }
-    yield _block(f'template Host "{prefix}-host"', host, setup.host_template)
+    yield _block(f'template Host "{host_template}"', host, setup.host_template)
     every: dict[str, object]
     if setup.passive:  # each result puts off the next active check, which so runs only when results have stopped
         every = {"check_command": "dummy", "vars.dummy_state": 3, "vars.dummy_text": _NOTHING_CAME}
@@ -195,7 +196,7 @@ def _icinga(objects: Objects, setup: Setup) -> Iterator[str]:
     every |= {"enable_active_checks": True, "enable_passive_checks": True, "vars.meshglass_centre": prefix}
     yield _block(f'template Service "{prefix}-service"', every, setup.service_template)
     for name, title in objects.hosts.items():
-        yield _block(f'object Host "{name}"', {"display_name": _title(title)}, f"{prefix}-host")
+        yield _block(f'object Host "{name}"', {"display_name": _title(title)}, host_template)
     for service in objects.services:
         fields = {
             "host_name": service.host,

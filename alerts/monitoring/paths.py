@@ -1,5 +1,6 @@
 """Checks of one path or many, with the wall's states and sentences."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -17,7 +18,7 @@ from alerts.snapshot import LETTERS, MOST_PROBLEMS, PROBLEMS, snapshot
 from probes.catalog import Catalog, SeriesInfo
 from probes.errors import MeshglassError
 from probes.mesh.limits import LEVELS, Level
-from probes.mesh.metrics import METRICS, Metric
+from probes.mesh.metrics import METRICS
 from probes.mesh.model import Grid
 from probes.text import plural
 from probes.units import plain
@@ -37,7 +38,7 @@ class _Tally:
 
 def check_paths(catalog: Catalog, question: Question, now: float) -> Answer:
     chosen = chosen_paths(catalog, question)
-    _refuse_backwards(question, METRICS[chosen[0][0].metric])
+    _refuse_backwards(question, chosen[0][0])
     if question.grid is not None and question.source is not None and question.dest is not None:
         return check_pairs(catalog, [(question, chosen[0][0], chosen[0][1][0])], now)[0]
     return _about_many(question, _tally(catalog, question, chosen, now))
@@ -59,12 +60,18 @@ def _by(question: Question) -> str:
     return " ".join(f"{flag} {limit.text}" for flag, limit in _ranges(question).items())
 
 
-def _refuse_backwards(question: Question, metric: Metric) -> None:
+def _refuse_backwards(question: Question, grid: Grid) -> None:
+    metric = METRICS[grid.metric]
     for flag, limit in _ranges(question).items():
         if metric.low_is_bad and not limit.alerts(0) and limit.alerts(1e18):
+            below = plain(limit.start if math.isinf(limit.end) else limit.end)
             raise MeshglassError(
                 f"{flag} {limit.text} would pass a dead path and alert on a fast one; "
-                f"for 'below {plain(limit.end)} {metric.unit}' write {flag} {plain(limit.end)}:"
+                f"for 'below {below} {metric.unit}' write {flag} {below}:"
+            )
+        if grid.metric == "loss" and limit.alerts(0) and not limit.alerts(100):
+            raise MeshglassError(
+                f"{flag} {limit.text} would pass a dead path and alert on no loss; for 'over 1%' write {flag} 1"
             )
 
 

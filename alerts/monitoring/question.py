@@ -85,6 +85,16 @@ class Question:
         return cls(**fields)
 
 
+def once_each(query: Iterable[tuple[str, list[str]]]) -> dict[str, str]:
+    """A second host or site would silently leave the first one unwatched."""
+    found = {}
+    for key, values in query:
+        if key in ("grid", "host", "site", "incident") and len(set(values)) > 1:
+            raise MeshglassError(f"give one {key}, not {len(set(values))}")
+        found[key] = values[-1]
+    return found
+
+
 def choice(what: str, given: str, choices: Collection[str]) -> str:
     if given.lower() not in choices:
         raise MeshglassError(f"'{given[:50]}' is no {what}. {text.suggest(given, choices)}")

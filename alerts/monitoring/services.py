@@ -6,12 +6,13 @@ from urllib.parse import parse_qsl, quote
 
 from alerts import nagios
 from alerts.cells import NotFound, find_grid
+from alerts.models import SeriesState
 from alerts.monitoring.objects import Level, Objects, Selection, Service, object_name
 from alerts.monitoring.passive import CheckResult
 from alerts.monitoring.paths import check_pairs
 from alerts.monitoring.question import WORDS, Question
 from alerts.monitoring.selecting import sites
-from probes.catalog import Catalog
+from probes.catalog import Catalog, SeriesInfo
 from probes.errors import MeshglassError
 from probes.mesh.model import Grid
 
@@ -41,17 +42,17 @@ def _of_the_mesh(catalog: Catalog, selection: Selection) -> Iterator[Service]:
             "Check by host or site, or name fewer grids"
         )
     safe, in_url = cache(object_name), cache(lambda name: quote(name, safe=""))
+    # Results may come from elsewhere than an agent.
+    reported = cache(lambda: set(SeriesState.objects.exclude(newest=None).values_list("series_id", flat=True)))
+
+    def measurable(info: SeriesInfo) -> bool:
+        return info.active and (catalog.runner(info) is not None or info.id in reported())
 
     def of_hosts(
         level: Level, hosts: set[str], on: str, word: str, title: str, page: str, **query: str
     ) -> Iterator[Service]:
         """One for all grids, or one for each that was named. None where there is no path, as it could never be OK."""
-        tests = {
-            info.test
-            for name in hosts
-            for info in catalog.by_host.get(name, ())
-            if info.active and catalog.runner(info)
-        }
+        tests = {info.test for name in hosts for info in catalog.by_host.get(name, ()) if measurable(info)}
         tested: list[Grid] = [grid for grid in grids if grid.test in tests]
         if tested and not selection.grids:
             yield selection.service(level, on, word, title, page, **query)
@@ -72,7 +73,7 @@ def _of_the_mesh(catalog: Catalog, selection: Selection) -> Iterator[Service]:
             "host", {host}, f"{prefix}-{safe(host)}", "paths", f"Paths of {host}", f"/hosts/{in_url(host)}", host=host
         )
     for grid in grids if "pair" in levels else ():
-        for info in filter(catalog.runner, catalog.active_by_test[grid.test]):
+        for info in filter(measurable, catalog.active_by_test[grid.test]):
             on, name = f"{prefix}-{safe(info.source)}", f"{safe(grid.name)} to {safe(info.dest)}"
             page = f"/pairs/{in_url(info.source)}/{in_url(info.dest)}?grid={in_url(grid.name)}"
             title = f"Path to {info.dest}: {grid.name}"

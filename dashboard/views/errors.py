@@ -38,6 +38,8 @@ def error_response(request: HttpRequest, status: int, message: str) -> HttpRespo
         response = JsonResponse({"error": message}, status=status)
     elif status == 401 and _wants_login_page(request):
         return HttpResponseRedirect(login_url(request))
+    elif request.path == "/metrics":
+        response = HttpResponse(f"{message}\n", "text/plain; charset=utf-8", status)
     else:
         response = render(request, "error.html", {"message": message, "status": status}, status=status)
     if status == 401 and _offers_basic(request):

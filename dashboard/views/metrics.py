@@ -7,9 +7,8 @@ from django.urls import URLPattern, path
 from django.views.decorators.http import require_safe
 from prometheus_client import generate_latest
 
-from alerts.cells import NotFound
 from alerts.monitoring.exposition import Exposition, Paths
-from alerts.monitoring.question import Question, choice
+from alerts.monitoring.question import Question, choice, once_each
 from probes.catalog import current_catalog
 from probes.errors import MeshglassError
 from probes.text import unknown
@@ -18,7 +17,7 @@ _PARAMETERS = ("paths", "grid", "source", "dest", "host", "site", "direction")
 
 
 def _exposition(request: HttpRequest) -> Exposition:
-    query = request.GET.dict()
+    query = once_each((key, values) for key, values in request.GET.lists() if key != "grid")
     for key in query.keys() - _PARAMETERS:
         raise MeshglassError(unknown("parameter", key, _PARAMETERS))
     paths = cast(Paths, choice("choice of paths", query.pop("paths", "auto"), get_args(Paths)))
@@ -30,10 +29,7 @@ def _exposition(request: HttpRequest) -> Exposition:
 
 @require_safe
 def metrics(request: HttpRequest) -> HttpResponse:
-    try:
-        body = generate_latest(_exposition(request))
-    except MeshglassError as error:
-        return HttpResponse(f"{error}\n", "text/plain; charset=utf-8", 404 if isinstance(error, NotFound) else 400)
+    body = generate_latest(_exposition(request))
     headers = {"Vary": "Accept-Encoding"}
     if "gzip" in request.headers.get("Accept-Encoding", ""):
         body, headers["Content-Encoding"] = gzip.compress(body, 1), "gzip"

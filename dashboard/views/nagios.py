@@ -6,6 +6,7 @@ from django.views.decorators.http import require_safe
 
 from alerts import nagios
 from alerts.health.check import check_self
+from alerts.monitoring.question import once_each
 from probes.catalog import current_catalog
 from probes.errors import MeshglassError
 
@@ -18,7 +19,9 @@ def _question(request: HttpRequest, selection: str) -> nagios.Question:
     names = selection.removesuffix("/").split("/") if selection else []
     if len(names) > 3 or not all(names):
         raise MeshglassError("ask for /nagios/GRID, /nagios/GRID/SOURCE or /nagios/GRID/SOURCE/DEST")
-    return nagios.Question.parse(request.GET.dict() | dict(zip(("grid", "source", "dest"), names, strict=False)))
+    return nagios.Question.parse(
+        once_each(request.GET.lists()) | dict(zip(("grid", "source", "dest"), names, strict=False))
+    )
 
 
 @require_safe

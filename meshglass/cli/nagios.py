@@ -1,6 +1,7 @@
 """`meshglass nagios`: object configuration and passive results for Nagios and Icinga."""
 
 import hashlib
+import shutil
 import signal
 import time
 from collections.abc import Callable
@@ -93,6 +94,19 @@ def config(form: str, output: Path | None, **options: Any) -> None:
     else:
         _replace(output, text)
     click.echo(f"{plural(len(objects.services), 'service')} on {plural(len(objects.hosts), 'host')}", err=True)
+    if not setup.passive and not setup.plugin_token_file and _is_private(centre):
+        click.echo("warning: the centre is private, so every check will be UNKNOWN; give --plugin-token-file", err=True)
+
+
+def _is_private(centre: "Centre") -> bool:
+    from alerts.monitoring.relay import OpenCentre
+    from probes.client import CentreError
+
+    try:
+        OpenCentre(centre.url).call("GET", "monitoring/objects?checks=self")
+    except CentreError as error:
+        return error.status == 401
+    return False
 
 
 def _replace(path: Path, content: bytes) -> None:
@@ -102,6 +116,8 @@ def _replace(path: Path, content: bytes) -> None:
         path = path.resolve()
         draft = path.with_name(f".{path.name}.new")
         draft.write_bytes(content)
+        if path.exists():  # Nagios must still be able to read it
+            shutil.copymode(path, draft)
         draft.replace(path)
     except OSError as error:
         raise MeshglassError(f"cannot write {path}: {error.strerror}") from error

@@ -254,3 +254,39 @@ def test_incidents_are_not_ok_when_nothing_groups_cells(centre):
     centre.wait(1)
     assert word(centre, check="incidents") == word(centre, incident=over) == "UNKNOWN"
     assert word(centre, check="incidents", missing="critical") == "CRITICAL"
+
+
+@pytest.mark.parametrize(
+    ("path", "query", "reason"),
+    [
+        ("loss", {"warning": "1:"}, "would pass a dead path"),
+        ("speed", {"warning": "@800:"}, "write -w 800:"),
+        ("", {"host": ["a", "b"]}, "give one host"),
+        ("", {"grid": ["loss", "delay"]}, "give one grid"),
+    ],
+)
+def test_a_question_that_would_hide_a_fault_is_refused(centre, path, query, reason):
+    answer = ask(centre, path, **query)
+
+    assert answer.startswith("MESHGLASS UNKNOWN") and reason in answer
+
+
+def test_a_path_without_agents_gets_its_services_once_it_is_measured(centre):
+    centre.apply(MESH.replace("192.0.2.1", "{address: 192.0.2.1, agent: false}"))
+
+    def pairs():
+        services = centre.get("/api/v1/monitoring/objects", checks="pair").json()["services"]
+        return {service["name"] for service in services if service["host"] == "meshglass-a"}
+
+    before = pairs()
+    centre.post(result(test="path", reached=True, hops=[["192.0.2.2"]]))
+
+    assert [name.endswith(" to b") for name in pairs() - before] == [True]
+
+
+def test_a_private_centre_refuses_in_each_routes_own_form(centre, settings):
+    settings.PRIVATE = True
+    scrape = centre.get("/metrics")
+
+    assert (scrape.status_code, scrape["Content-Type"]) == (401, "text/plain; charset=utf-8")
+    assert centre.anyone.post("/api/v1/openapi.json").status_code == 401

@@ -158,3 +158,7 @@ def test_names_stay_labels(centre):
     centre.apply(MESH.replace("c: 192.0.2.3", f"'{name}': 192.0.2.3"))
 
     assert scrape(centre)["agent_up", name] == 0
+
+
+def test_a_disk_that_cannot_be_measured_does_not_pass_for_an_unreachable_centre(tmp_path):
+    assert parts.disk(str(tmp_path / "absent")).word == "WARNING"

@@ -212,3 +212,12 @@ def test_a_failing_push_shows_in_the_self_check_and_is_tried_again(centre, nrdp,
     nrdp.received.clear()
     push_all(timezone.now(), nrdp.settings)
     assert (health()["state"], len(nrdp.received)) == ("ok", 2)
+
+
+def test_no_icinga_host_shares_a_name_with_the_template(centre):
+    centre.apply(MESH.replace("c: 192.0.2.3", "host: 192.0.2.3"))
+
+    text = centre.get("/api/v1/monitoring/icinga2.conf", checks="host").content.decode()
+    names = re.findall(r'(?:object|template) Host "(.*)"', text)
+
+    assert "meshglass-host" in names and len(names) == len(set(names))

@@ -104,3 +104,8 @@ def test_a_silent_or_foreign_server_is_unknown(answer, reason):
 
     assert done.returncode == 3
     assert reason in done.stdout
+
+
+def test_a_second_host_is_not_silently_dropped():
+    with pytest.raises(check_meshglass.Unknown, match="give one --host"):
+        check_meshglass.read_options(["--host", "a", "--host", "b"])
