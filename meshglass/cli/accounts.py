@@ -59,8 +59,8 @@ def _password(file: Path | None) -> str:
             raise MeshglassError("there is no terminal to ask for the password on; give --password-file FILE, or -")
         return str(click.prompt("Password", hide_input=True, confirmation_prompt=True, err=True))
     if str(file) == "-":
-        return decode(sys.stdin.buffer.read(_LONGEST_PASSWORD_FILE)).strip("\n")
-    return read_text(file, _LONGEST_PASSWORD_FILE).strip("\n")
+        return decode(sys.stdin.buffer.read(_LONGEST_PASSWORD_FILE)).strip()
+    return read_text(file, _LONGEST_PASSWORD_FILE).strip()
 
 
 def _when(time: str | None) -> str:
