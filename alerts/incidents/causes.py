@@ -94,11 +94,20 @@ def dead_hosts(evidence: Evidence) -> dict[str, float]:
             else:
                 down[host, route.test].append((peer, since))
 
+    def answers(host: str, failing: str) -> bool:
+        """Another test, no slower, mostly gets through: over the other IP version, say."""
+        return any(
+            shape.mesh.tests[test].kind in ("latency", "rtt")
+            and shape.every_s(test) <= shape.every_s(failing)
+            and 2 * len(down.get((host, test), ())) < paths - aside[host, test]
+            for test, paths in shape.of_host[host].items()
+        )
+
     by_test: dict[str, dict[str, float]] = defaultdict(dict)
     for (host, test), paths in down.items():
         if host in evidence.alive or not shape.is_quick(test, host) or len({p for p, _ in paths}) < _FEWEST_PEERS:
             continue
-        if len(paths) >= _HOST_SHARE * (shape.of_host[host][test] - aside[host, test]):
+        if len(paths) >= _HOST_SHARE * (shape.of_host[host][test] - aside[host, test]) and not answers(host, test):
             by_test[test][host] = median_low(since for _, since in paths)
     dead: dict[str, float] = {}
     for test, hosts in by_test.items():

@@ -16,7 +16,7 @@ from alerts.incidents.grouping import Group, regroup
 from alerts.incidents.life import Step, close, moment, remember_peak
 from alerts.incidents.models import Event, Incident, Member, Pass
 from alerts.incidents.report import Example
-from alerts.incidents.troubles import Key, Scope
+from alerts.incidents.troubles import Evidence, Key, Scope
 from probes.catalog import Catalog, current_catalog
 from probes.locks import Lock, hold, try_to_hold
 
@@ -46,7 +46,9 @@ def correlate(now: datetime) -> None:
         catalog, incidents = current_catalog(), Incident.objects.open().in_bulk()
         stays = _stays(incidents)
         evidence, cells = gather(catalog, _past(last, stays), now.timestamp())
-        groups = regroup(evidence, *_groups(incidents, stays, now))
+        groups, homes = _groups(incidents, stays, now)
+        _follow_edits(catalog, evidence, stays, homes)
+        groups = regroup(evidence, groups, homes)
 
         before = {number: model_to_dict(incident) for number, incident in incidents.items()}
         rows = {group: incidents.get(group.id or 0) or Incident(opened=now) for group in groups}
@@ -94,6 +96,7 @@ def _past(last: Pass, stays: Mapping[Key, Sequence[_Stay]]) -> Past:
         returns |= dict.fromkeys(hosts, Return(since.timestamp(), lapsed.timestamp()) if lapsed else None)
     return Past(
         members=[key for key, its in stays.items() if its[-1].left is None],
+        away={host for host, away in returns.items() if not away},
         returns={host: away for host, away in returns.items() if away},
         running_since=last.running_since.timestamp(),
         blind_until=last.blind_until.timestamp() if last.blind_until else 0,
@@ -119,6 +122,32 @@ def _groups(
     latest = ((key, its[-1]) for key, its in stays.items())
     homes = {key: (groups[stay.incident], None if stay.left else stay.joined.timestamp()) for key, stay in latest}
     return list(groups.values()), homes
+
+
+def _follow_edits(
+    catalog: Catalog,
+    evidence: Evidence,
+    stays: Mapping[Key, Sequence[_Stay]],
+    homes: dict[Key, tuple[Group, float | None]],
+) -> None:
+    """A cell that an edit of the mesh took away has not recovered, and one that takes its place is no news."""
+    unmeasured, vacated = set(evidence.unmeasured), {}
+    last_left: dict[Group, datetime] = {}
+    for key, home in homes.items():
+        group, left = home[0], stays[key][-1].left
+        if left is None and group.scope is not Scope.PATHS:
+            continue
+        series, grid = catalog.series[key.series], catalog.mesh.grids.get(key.grid)
+        removed = not (series.active and grid and grid.test == series.test)
+        if removed and group.scope is Scope.PATHS:
+            vacated[series.source, series.dest] = home
+        if left and left >= last_left.get(group, left):
+            so_far = group.withdrawn or left != last_left.get(group)
+            group.withdrawn = so_far and (removed or (series.test, series.source, series.dest) in unmeasured)
+            last_left[group] = left
+    for trouble in evidence.troubles if vacated else ():
+        if trouble.key not in homes and trouble.ends in vacated:
+            homes[trouble.key] = vacated[trouble.ends]
 
 
 def _give_examples(steps: Sequence[Step], cells: Mapping[Key, Cell], catalog: Catalog, now: datetime) -> None:

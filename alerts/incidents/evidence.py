@@ -1,7 +1,7 @@
 """Reading what is wrong now. Only series that are not plainly well leave the database."""
 
 import json
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -14,6 +14,7 @@ from django.db.models import Max
 from alerts.cells import Cell, read_cells
 from alerts.clocks import blames_clock
 from alerts.incidents.troubles import Evidence, Key, Route, Shape, Trouble
+from alerts.maintenance.active import read_cover
 from alerts.models import SeriesState
 from alerts.state import grids_by_test
 from probes.catalog import Catalog, SeriesInfo
@@ -21,6 +22,7 @@ from probes.models import Host
 
 _OVERDUE = 1.5  # times `every`: the next result should have come
 _RECONNECT_S = 60  # how long agents may take to find a centre that has been away
+_GONE_S = 300  # an agent silent for so long is not restarting
 _BLIND_SHARE = 0.9
 _PROBLEMS = ("critical", "warning", "failed", "stale")
 
@@ -39,6 +41,7 @@ class Past:
     """What earlier passes left."""
 
     members: Collection[Key]  # cells now in an incident
+    away: Collection[str]  # hosts that the last pass held to be dead
     returns: dict[str, Return]
     running_since: float
     blind_until: float
@@ -72,10 +75,16 @@ def gather(catalog: Catalog, past: Past, now: float) -> tuple[Evidence, dict[Key
     overdue = {row.route: row.newest for row in rows if row.newest and _is_overdue(evidence, row.route, row.newest)}
     _ask_after_agents(evidence, catalog)
     listening_since = past.listening_since
-    if deaf_since := _deaf_since(evidence, overdue):
+    if past.was_blind and 0 < len(evidence.unmeasured) == evidence.shape.in_test.total():
+        overdue = dict.fromkeys(evidence.unmeasured, past.blind_until)  # an edit of the mesh is no sign of life
+        deaf_since: float | None = past.blind_until
+    else:
+        deaf_since = _deaf_since(evidence, overdue, past)
+    if deaf_since:
         evidence.silent, listening_since = {}, now
         soonest_s = min((grid.stale_after_s for grid in catalog.mesh.grids.values()), default=0)
-        if overdue and (past.was_blind or now > max(deaf_since, past.running_since) + soonest_s):
+        is_due = now > max(deaf_since, past.running_since) + soonest_s
+        if overdue and (past.was_blind or (is_due and not _all_muted(catalog, overdue, now))):
             evidence.blind_since, evidence.blind_paths = deaf_since, len({route[1:] for route in overdue})
     evidence.is_sure = now > listening_since + min(_RECONNECT_S, 6 * catalog.mesh.check_in_s)
     if not evidence.is_sure:
@@ -100,7 +109,28 @@ def gather(catalog: Catalog, past: Past, now: float) -> tuple[Evidence, dict[Key
     if evidence.is_sure:
         counted = (item for item in overdue.items() if _is_overdue(evidence, item[0], listening_since))
         evidence.down = dict(counted) | evidence.down
+    for key, (cell, since) in _left_unmeasured(catalog, evidence, cells).items():
+        evidence.troubles.append(Trouble(key, _route(cell.series), "stale", since, bool(cell.maintenance)))
+        cells[key] = cell
     return evidence, cells
+
+
+def _all_muted(catalog: Catalog, routes: Iterable[Route], now: float) -> bool:
+    cover, grids = read_cover(now), grids_by_test(catalog)
+    return all(catalog.by_name[route].id in cover.mask(grid) for route in routes for grid in grids[route.test])
+
+
+def _left_unmeasured(catalog: Catalog, evidence: Evidence, bad: Collection[Key]) -> dict[Key, tuple[Cell, float]]:
+    """Where all of a host's tests are slow, its cells stay green for hours after its agent has gone."""
+    shape, gone_since = evidence.shape, dict[Key, float]()
+    for host, since in evidence.silent.items():
+        for series in catalog.by_host[host] if evidence.now > since + _GONE_S else ():
+            needs_it = series.active and (shape.is_one_way(series.test) or catalog.runner(series) == host)
+            if needs_it and shape.is_quick(series.test, host):
+                keys = (Key(series.id, grid.name) for grid in grids_by_test(catalog)[series.test])
+                gone_since |= {key: since for key in keys if key not in bad}
+    cells = _read(catalog, gone_since, evidence.now)
+    return {key: (cell, gone_since[key]) for key, cell in cells.items() if cell.measured_state == "ok"}
 
 
 def _is_overdue(evidence: Evidence, route: Route, newest: float) -> bool:
@@ -122,7 +152,7 @@ def _unwell(catalog: Catalog, now: float) -> Iterator[_Row]:
 
 
 def _ask_after_agents(evidence: Evidence, catalog: Catalog) -> None:
-    names = [name for name, host in catalog.mesh.hosts.items() if host.agent]
+    names = [name for name, host in catalog.mesh.hosts.items() if host.agent and name in evidence.shape.of_host]
     check_in_s, now = catalog.mesh.check_in_s, datetime.fromtimestamp(evidence.now, UTC)
     for agent in Host.objects.filter(name__in=names).only("name", "last_seen"):
         if agent.last_seen is None:
@@ -135,7 +165,7 @@ def _ask_after_agents(evidence: Evidence, catalog: Catalog) -> None:
             evidence.late.add(agent.name)
 
 
-def _deaf_since(evidence: Evidence, overdue: dict[Route, float]) -> float | None:
+def _deaf_since(evidence: Evidence, overdue: dict[Route, float], past: Past) -> float | None:
     """If nearly every agent is silent, or no result comes from anywhere, the fault is likelier ours than theirs."""
     silent = evidence.silent
     if len(silent) >= max(2, _BLIND_SHARE * (len(silent) + len(evidence.alive))):
@@ -148,6 +178,9 @@ def _deaf_since(evidence: Evidence, overdue: dict[Route, float]) -> float | None
         return None  # that host explains it all
     newest: float = SeriesState.objects.aggregate(at=Max("newest"))["at"]
     quickest = min(overdue, key=lambda route: evidence.shape.every_s(route.test))
+    backs = [evidence.now if hub in past.away else past.returns[hub].back for hub in hubs & {*past.away, *past.returns}]
+    if backs and not _is_overdue(evidence, quickest, max(backs)):
+        return None  # it has only just come back
     return newest if _is_overdue(evidence, quickest, newest) else None
 
 

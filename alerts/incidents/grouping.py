@@ -26,6 +26,7 @@ class Group:
     cause_seen: float = 0
     id: int | None = None  # None: it is new
     announced: bool = False
+    withdrawn: bool = False  # its last cells did not recover: an edit of the mesh took them away
     troubles: dict[Key, Trouble] = field(default_factory=dict)
     causes: list[Cause] = field(default_factory=list)  # that bear it out now
     merged_into: "Group | None" = None
@@ -35,6 +36,11 @@ class Group:
     def seniority(self) -> tuple[bool, bool, float]:
         """Of two that become one, the lesser lives on."""
         return not self.announced, self.id is None, self.since
+
+    @property
+    def is_empty(self) -> bool:
+        """Only a dead host or a deaf monitor needs no cell."""
+        return not self.troubles and not (self.causes and self.scope in (Scope.HOST, Scope.MONITOR))
 
     def yields_to(self, cause: Cause) -> bool:
         was_a_guess = self.scope.strength > cause.scope.strength and not (self.causes or self.announced)
@@ -248,4 +254,4 @@ class _Grouping:
             if (heir := group.merged_into) and heir.id is None and group.id is not None:
                 heir.id, heir.announced, heir.since = group.id, group.announced, min(heir.since, group.since)
                 group.id = None
-        return [group for group in groups if group.id is not None or not group.merged_into]
+        return [group for group in groups if group.id is not None or not (group.merged_into or group.is_empty)]

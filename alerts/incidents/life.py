@@ -59,7 +59,8 @@ class Step:
         self._live = [trouble for trouble in self._all if not trouble.muted]
 
     def worst(self, cells: Mapping[Key, Cell]) -> list[Cell]:
-        bad = (cells[trouble.key] for trouble in self._live if trouble.state != "ok")
+        live = (cells[trouble.key] for trouble in self._live)
+        bad = (cell for cell in live if cell.measured_state != "ok")
         return heapq.nsmallest(MOST_EXAMPLES, bad, key=lambda cell: (cell.rank, cell.series.id, cell.grid.name))
 
     def take(self) -> None:
@@ -68,8 +69,9 @@ class Step:
             incident.lapsed = None
         elif self._evidence.is_sure:
             incident.lapsed = incident.lapsed or self._now
-        if not self._all and not (group.causes and group.scope in (Scope.HOST, Scope.MONITOR)):
-            return self._clear()
+        if group.is_empty:
+            may_be_away = group.scope is Scope.HOST and not incident.lapsed
+            return None if may_be_away else self._clear()
         incident.clear_since = None
         self._follow_maintenance()
         if not incident.in_maintenance:
@@ -93,7 +95,7 @@ class Step:
             close(incident, Incident.State.RESOLVED, incident.clear_since)
             lasted = format_seconds(round((incident.clear_since - incident.since).total_seconds()))
             gone = incident.grids and self._evidence.shape.mesh.grids.keys().isdisjoint(incident.grids)
-            gone = gone or not set(incident.hosts) <= self._evidence.shape.of_host.keys()
+            gone = gone or self._group.withdrawn or not set(incident.hosts) <= self._evidence.shape.of_host.keys()
             text = f"No longer measured, after {lasted}." if gone else f"Clear after {lasted}."
             self._record(Kind.RESOLVED, text, deliver=incident.announced is not None)
 

@@ -35,8 +35,12 @@ def describe(group: Group, troubles: Sequence[Trouble], evidence: Evidence) -> t
         return f"{_symptom(telling, shape)} {place}", ()
     if group.scope.is_site:
         return f"{_symptom(telling, shape)} {_WAYS[group.scope]} {_sites(group.hosts, shape)}", group.hosts
+    symptom, unmeasured = _symptom(telling, shape), [t for t in troubles if t.state in ("failed", "stale")]
+    # One measured path must not hide that many more have gone dark.
+    if len({t.ends for t in unmeasured}) > 2 * len({t.ends for t in telling}) and telling[0] not in unmeasured:
+        symptom, telling = f"{symptom}, and missing results,", troubles
     place, hosts = _about_paths(telling, shape)
-    return f"{_symptom(telling, shape)} {place}", hosts
+    return f"{symptom} {place}", hosts
 
 
 def _noun(noun: str, names: Collection[str]) -> str:
@@ -89,7 +93,7 @@ def _commonest(names: Iterable[str]) -> list[str]:
 
 def _symptom(troubles: Sequence[Trouble], shape: Shape) -> str:
     if troubles[0].state in ("failed", "stale"):
-        tests = _listed(_commonest(trouble.route.test for trouble in troubles))
+        tests = _listed(sorted({trouble.route.test for trouble in troubles}))
         return f"No {tests} results" if all(t.state == "stale" for t in troubles) else f"Failing {tests} tests"
     grids = [shape.mesh.grids[name] for name in _commonest(trouble.key.grid for trouble in troubles)]
     text = " and ".join(list(dict.fromkeys(map(_symptom_of, grids)))[:2])

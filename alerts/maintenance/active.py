@@ -67,9 +67,14 @@ def cover_at(now: float, stamp: bytes | None) -> Cover:
     return kept
 
 
-def in_force(now: float) -> tuple[Active, ...]:
-    """One small query. The window that ends last comes first."""
+def read_cover(now: float) -> Cover:
+    """One small query."""
     with binary_cursor() as cursor:
         cursor.execute(f"SELECT {STAMP}")
         ((stamp,),) = cursor.fetchall()
-    return cover_at(now, stamp).windows
+    return cover_at(now, stamp)
+
+
+def in_force(now: float) -> tuple[Active, ...]:
+    """The window that ends last comes first."""
+    return read_cover(now).windows
