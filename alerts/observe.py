@@ -9,6 +9,8 @@ from probes.results import MAX_ERROR_LENGTH, Delay, Result
 
 State = Literal["ok", "warning", "critical", "failed", "stale", "pending", "maintenance"]
 
+NONE_ARRIVED = "no packet arrived, so none could be timed"
+
 _OF_ARRIVALS = frozenset(["delay", "rtt", "jitter", "ipdv", "reordering", "duplicates"])
 _UNREACHABLE_MARKS = ("!H", "!N")
 _NOT_REACHED = "The trace did not reach its destination"
@@ -28,7 +30,7 @@ def observe(grid: Grid, result: Result) -> float | NoValue:
     if result.sent == 0:
         return NoValue("failed", "no packets were sent")
     if metric in _OF_ARRIVALS and result.sent and result.lost == result.sent:
-        return NoValue("failed", "no packet arrived, so none could be timed")
+        return NoValue("failed", NONE_ARRIVED)
     if (amount := _OBSERVERS[metric](result, grid)) is None:
         return NoValue("failed", f"the result has no {grid.label or METRICS[metric].title}")
     return amount

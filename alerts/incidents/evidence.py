@@ -16,6 +16,7 @@ from alerts.clocks import blames_clock
 from alerts.incidents.troubles import Evidence, Key, Route, Shape, Trouble
 from alerts.maintenance.active import read_cover
 from alerts.models import SeriesState
+from alerts.observe import NONE_ARRIVED
 from alerts.state import grids_by_test
 from probes.catalog import Catalog, SeriesInfo
 from probes.models import Host
@@ -24,6 +25,7 @@ _OVERDUE = 1.5  # times `every`: the next result should have come
 _RECONNECT_S = 60  # how long agents may take to find a centre that has been away
 _GONE_S = 300  # an agent silent for so long is not restarting
 _BLIND_SHARE = 0.9
+_NO_WAY_THROUGH = ("timed out", "no route to host", "network is unreachable")
 _PROBLEMS = ("critical", "warning", "failed", "stale")
 
 _decode_states = msgspec.json.Decoder(dict[str, str]).decode
@@ -99,12 +101,7 @@ def gather(catalog: Catalog, past: Past, now: float) -> tuple[Evidence, dict[Key
     cells = _read(catalog, wanted, now)
     excused = {key for key, cell in cells.items() if _awaits_next_result(cell, evidence, past)}
     cells = {key: cell for key, cell in cells.items() if key not in excused and _is_trouble(cell)}
-    evidence.troubles = [
-        Trouble(
-            key, _route(cell.series), cell.measured_state, _onset(cell), bool(cell.maintenance), cell.memory.flapping
-        )
-        for key, cell in cells.items()
-    ]
+    evidence.troubles = [_trouble(key, cell, evidence) for key, cell in cells.items()]
     evidence.down = dict(_down(catalog, cells))
     if evidence.is_sure:
         counted = (item for item in overdue.items() if _is_overdue(evidence, item[0], listening_since))
@@ -192,6 +189,22 @@ def _read(catalog: Catalog, keys: Collection[Key], now: float) -> dict[Key, Cell
 
 def _onset(cell: Cell) -> float:
     return cell.memory.time if cell.measured_state == "stale" else cell.memory.since
+
+
+def _trouble(key: Key, cell: Cell, evidence: Evidence) -> Trouble:
+    cut = _is_cut(cell, evidence)
+    state = "critical" if cut else cell.measured_state
+    return Trouble(key, _route(cell.series), state, _onset(cell), bool(cell.maintenance), cell.memory.flapping, cut)
+
+
+def _is_cut(cell: Cell, evidence: Evidence) -> bool:
+    """A cut link also stops a test from being set up. Between two live agents, that is the network's doing."""
+    note = (cell.memory.note or "").lower() if cell.measured_state == "failed" else ""
+    if note == NONE_ARRIVED:
+        return True
+    used_to_work = cell.grid.metric == "loss" and bool(cell.memory.times)
+    ends_are_well = {cell.series.source, cell.series.dest} <= evidence.alive - evidence.late
+    return used_to_work and ends_are_well and note.startswith("cannot reach") and note.endswith(_NO_WAY_THROUGH)
 
 
 def _is_trouble(cell: Cell) -> bool:

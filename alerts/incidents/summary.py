@@ -95,7 +95,9 @@ def _symptom(troubles: Sequence[Trouble], shape: Shape) -> str:
     if troubles[0].state in ("failed", "stale"):
         tests = _listed(sorted({trouble.route.test for trouble in troubles}))
         return f"No {tests} results" if all(t.state == "stale" for t in troubles) else f"Failing {tests} tests"
-    grids = [shape.mesh.grids[name] for name in _commonest(trouble.key.grid for trouble in troubles)]
+    if all(trouble.cut for trouble in troubles):
+        return "No connection"
+    grids = [shape.mesh.grids[name] for name in _commonest(t.key.grid for t in troubles if not t.cut)]
     text = " and ".join(list(dict.fromkeys(map(_symptom_of, grids)))[:2])
     return text[0].upper() + text[1:]
 

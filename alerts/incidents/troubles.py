@@ -58,6 +58,7 @@ class Trouble:
     since: float  # of this state; for a stale cell, its last result
     muted: bool = False  # by maintenance
     flapping: bool = False
+    cut: bool = False  # its test fails because nothing gets through, which counts as critical
 
     @property
     def ends(self) -> tuple[str, str]:

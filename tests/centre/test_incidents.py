@@ -239,6 +239,15 @@ def test_failing_tests_are_not_called_a_broken_network(centre):
     assert told() == ["opened"]
 
 
+def test_a_cut_between_live_agents_is_critical_though_no_test_can_start(centre):
+    world = World(centre)
+    world.faults.append(lambda _, *ends: "h2" in ends and {"error": "cannot reach OWAMP at 192.0.2.2:861: timed out"})
+    world.run(200)
+
+    incident = world.only("all")
+    assert (incident["severity"], incident["summary"]) == ("critical", "No connection into and out of site S2")
+
+
 def test_a_test_that_fails_everywhere_kills_no_host(centre):
     world = World(centre, agents=False)
     world.faults.append(lambda *_: REFUSED)

@@ -11,7 +11,7 @@ from tests.centre.conftest import result
 
 STEP_S = 10
 OWAMP = "  owamp: {kind: latency, mesh: all, every: 60s}\n"
-REFUSED = {"error": "cannot connect: no route to host"}
+REFUSED = {"error": "cannot reach OWAMP: connection refused"}
 _HEALTHY = {
     "latency": {},
     "throughput": {"throughput_bps": 9e8},
