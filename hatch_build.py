@@ -12,6 +12,7 @@ BROWSER_FILES = {
     "chart.js": ["dist/chart.umd.min.js", "dist/chart.umd.min.js.map", "LICENSE.md"],
     "@kurkle/color": ["LICENSE"],  # Chart.js bundles it
     "chartjs-adapter-luxon": ["dist/chartjs-adapter-luxon.umd.min.js", "LICENSE.md"],
+    "chartjs-plugin-annotation": ["dist/chartjs-plugin-annotation.min.js", "LICENSE.md"],
     "luxon": ["build/global/luxon.min.js", "build/global/luxon.min.js.map", "LICENSE.md"],
 }
 

@@ -5,6 +5,7 @@ from django.http import HttpRequest
 _SECTIONS = {
     "Grids": "/",
     "Incidents": "/incidents",
+    "Hosts": "/hosts",
     "Maintenance": "/maintenance",
     "Calendar": "/calendar",
     "Notifications": "/notifications",

@@ -3,6 +3,7 @@ from django.urls import path, re_path
 from dashboard.api import api
 from dashboard.views import (
     accounts,
+    boards,
     channels,
     health,
     hosts,
@@ -10,7 +11,8 @@ from dashboard.views import (
     maintenance,
     metrics,
     nagios,
-    pages,
+    pairs,
+    setup,
     thresholds,
 )
 
@@ -18,12 +20,7 @@ urlpatterns = [
     path("healthz", health.healthz),
     re_path(r"^nagios(?:/(?P<selection>.*))?\Z", nagios.check),
     path("api/v1/", api.urls),
-    path("", pages.overview, name="overview"),
-    path("wall", pages.wall, name="wall"),
-    path("grids/<name>", pages.grid, name="grid"),
-    path("calendar", hosts.calendar, name="calendar"),
-    path("hosts/<name>", hosts.host, name="host"),
-    path("pairs/<source>/<dest>", pages.pair, name="pair"),
+    *(route for part in (boards, pairs, hosts, setup) for route in part.routes),
     *(route for part in (incidents, maintenance, thresholds, channels, accounts, metrics) for route in part.routes),
 ]
 

@@ -122,3 +122,12 @@ def chart_lines(page, metric):
         """canvas => Object.fromEntries((Chart.getChart(canvas)?.data.datasets ?? [])
              .filter(set => set.role === "main").map(set => [set.label, set.data.map(point => point.value ?? null)]))"""
     )
+
+
+def serious_faults(page):
+    """What axe-core finds serious or critical on the page as it stands."""
+    from axe_playwright_python.sync_playwright import Axe
+
+    violations = Axe().run(page).response["violations"]
+    serious = (one for one in violations if one["impact"] in ("serious", "critical"))
+    return [(one["id"], [node["html"][:200] for node in one["nodes"][:3]]) for one in serious]

@@ -19,6 +19,7 @@ from dashboard.api import (
     pairs,
     results,
     runs,
+    setup,
     thresholds,
 )
 from dashboard.views.errors import error_response, respond_to
@@ -28,7 +29,7 @@ from probes.version import __version__
 api = NinjaAPI(title="Meshglass", version=__version__, docs_url=None, urls_namespace="api")
 for module in (
     *(results, grids, thresholds, pairs, hosts, runs),
-    *(incidents, maintenance, channels, monitoring, accounts, admin),
+    *(incidents, maintenance, channels, monitoring, accounts, admin, setup),
 ):
     api.add_router("", module.router)
 

@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse
+from django.urls import URLPattern, path
 from django.utils import timezone
 from django.views.decorators.http import require_safe
 
@@ -91,3 +92,6 @@ def host(request: HttpRequest, name: str) -> HttpResponse:
     ]
     runs = shown["strips"][0]["runs"][::-1][:_MOST_RUNS_LISTED]
     return page(request, "host.html", catalog, host=about, facts=facts, events=events, runs=runs, **shown)
+
+
+routes: list[URLPattern] = [path("calendar", calendar, name="calendar"), path("hosts/<name>", host, name="host")]

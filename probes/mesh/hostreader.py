@@ -10,7 +10,7 @@ from probes.units import parse_bps
 
 MAX_HOSTS = 1000
 _PORTS = ("owamp_port", "twamp_port", "iperf3_port")
-_KEYS = ["address", "address6", "label", "site", "local", "agent", "machine", "capacity", *_PORTS]
+_KEYS = ["address", "address6", "label", "site", "region", "local", "agent", "machine", "capacity", *_PORTS]
 
 
 def named_entries(section: Value, limit: int) -> dict[str, Value]:
@@ -56,7 +56,7 @@ def read_members(value: Value, hosts: dict[str, Host]) -> tuple[str, ...]:
 def _read_host(name: str, value: Value) -> Host:
     settings = value.settings(_KEYS) if value.is_mapping else {"address": value}
     fields: dict[str, Any] = {"label": name} | _read_addresses(value, settings)
-    fields |= {key: read_label(settings[key]) for key in ("label", "site", "machine") if key in settings}
+    fields |= {key: read_label(settings[key]) for key in ("label", "site", "region", "machine") if key in settings}
     fields |= {key: settings[key].flag() for key in ("local", "agent") if key in settings}
     fields |= {key: settings[key].count(1, 65535) for key in _PORTS if key in settings}
     if "capacity" in settings:

@@ -27,6 +27,7 @@ class Host(Struct, frozen=True, kw_only=True):
     twamp_port: int | None = None
     iperf3_port: int | None = None
     capacity_bps: float | None = None
+    region: str | None = None
 
     def address(self, ip_version: IpVersion) -> str:
         address = self.ipv4 if ip_version == 4 else self.ipv6
@@ -224,6 +225,12 @@ class Grid(Struct, frozen=True, kw_only=True):
         return self.limits.references.union(*(one.limits.references for one in self.overrides))
 
 
+class Dashboard(Struct, frozen=True):
+    name: str
+    title: str
+    grids: tuple[str, ...]
+
+
 class Path(NamedTuple):
     source: str
     dest: str
@@ -235,6 +242,8 @@ class Mesh(Struct, frozen=True):
     hosts: dict[str, Host] = {}
     tests: dict[str, Test] = {}
     grids: dict[str, Grid] = {}
+    dashboards: dict[str, Dashboard] = {}
+    simulated: bool = False  # its results are generated, and whatever shows them says so
 
     @property
     def check_in_s(self) -> float:

@@ -9,7 +9,7 @@ from probes.mesh.calendar import busy_share, runs_by_machine
 from probes.mesh.limitreader import describe_band
 from probes.mesh.limits import LEVELS
 from probes.mesh.metrics import METRICS
-from probes.mesh.model import Grid, Host, LatencySpec, Mesh, Test
+from probes.mesh.model import Grid, LatencySpec, Mesh
 from probes.results import SERVICE_KINDS, Kind
 from probes.text import plural
 
@@ -64,6 +64,9 @@ def differences(old: Mesh, new: Mesh) -> list[str]:
     lines += _changes("host", old.hosts, new.hosts)
     lines += _changes("test", old.tests, new.tests)
     lines += _changes("grid", old.grids, new.grids)
+    lines += _changes("dashboard", old.dashboards, new.dashboards)
+    if old.simulated != new.simulated:
+        lines.append(f"~ simulated: {old.simulated} -> {new.simulated}")
     before, after = (
         {(test.name, test.kind, path) for test in mesh.tests.values() for path in mesh.paths(test)}
         for mesh in (old, new)
@@ -72,12 +75,12 @@ def differences(old: Mesh, new: Mesh) -> list[str]:
         lines.append(f"+ start measuring {plural(started, 'pair')}")
     if stopped := len(before - after):
         lines.append(f"- stop measuring {plural(stopped, 'pair')}; their history is kept")
-    if not lines and (list(old.hosts), list(old.grids)) != (list(new.hosts), list(new.grids)):
-        lines.append("~ order of hosts or grids")
+    if not lines and [*old.hosts, *old.grids, *old.dashboards] != [*new.hosts, *new.grids, *new.dashboards]:
+        lines.append("~ order of hosts, grids or dashboards")
     return lines
 
 
-def _changes(what: str, old: Mapping[str, Host | Test | Grid], new: Mapping[str, Host | Test | Grid]) -> list[str]:
+def _changes(what: str, old: Mapping[str, Struct], new: Mapping[str, Struct]) -> list[str]:
     lines = [f"- {what} {name}" for name in old if name not in new]
     for name, item in new.items():
         if name not in old:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from probes.mesh import document
 from probes.mesh.calendar import overbooking
+from probes.mesh.dashboardreader import read_dashboards
 from probes.mesh.gridreader import read_grids
 from probes.mesh.hostreader import read_hosts, read_label
 from probes.mesh.model import Mesh
@@ -29,16 +30,19 @@ def parse_mesh(text: str, file: str = "mesh") -> Reading:
     root = document.load(unpasted(text), file)
     if not root.is_mapping:
         root.fail("this is not a mesh file. It needs `hosts:` and `tests:`.")
-    top = root.settings(["name", "hosts", "tests", "grids"])
+    top = root.settings(["name", "hosts", "tests", "grids", "dashboards", "simulated"])
     if "hosts" not in top:
         root.fail("the key 'hosts' is missing. List the hosts under it, like `ams: 192.0.2.10`.")
     hosts = read_hosts(top["hosts"])
     written = read_tests(top["tests"], hosts) if "tests" in top else {}
+    grids = read_grids(top.get("grids"), written, hosts)
     mesh = Mesh(
         name=read_label(top["name"]) if "name" in top else "Meshglass",
         hosts=hosts,
         tests={test.name: test for entry in written.values() for test in entry.tests},
-        grids=read_grids(top.get("grids"), written, hosts),
+        grids=grids,
+        dashboards=read_dashboards(top["dashboards"], grids) if "dashboards" in top else {},
+        simulated="simulated" in top and top["simulated"].flag(),
     )
     if refusal := overbooking(mesh):
         name, arithmetic = refusal
