@@ -12,7 +12,9 @@ from dashboard import access, wall_login
 from dashboard.views.errors import respond_to
 from probes.errors import MeshglassError
 
-_CONTENT_SECURITY_POLICY = "default-src 'self'; img-src 'self' data:; base-uri 'none'; form-action 'self'"
+_CONTENT_SECURITY_POLICY = (
+    "default-src 'self'; img-src 'self' data:; object-src 'none'; base-uri 'none'; form-action 'self'"
+)
 _EXPECTED = (MeshglassError, OperationalError, InterfaceError)
 _ALWAYS_OPEN = ("/healthz", "/login")
 _ANY_METHOD_READS = ("/api/v1/openapi.json",)

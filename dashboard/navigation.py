@@ -10,6 +10,7 @@ _SECTIONS = {
     "Calendar": "/calendar",
     "Notifications": "/notifications",
 }
+_UNDER_GRIDS = ("/grids", "/dashboards", "/pairs")
 _LONGEST_NEXT = 3000  # gunicorn refuses a request line over 4,094 bytes
 
 
@@ -20,4 +21,6 @@ def login_url(request: HttpRequest) -> str:
 
 
 def sections(request: HttpRequest) -> dict[str, object]:
-    return {"request": request, "sections": _SECTIONS.items(), "login_url": login_url(request)}
+    root = "/" + request.path[1:].partition("/")[0]
+    section = "/" if root in _UNDER_GRIDS else root
+    return {"request": request, "sections": _SECTIONS.items(), "section": section, "login_url": login_url(request)}

@@ -25,7 +25,7 @@ function buttons({ id, status, repeat }) {
 }
 
 function entry(one) {
-  const title = element("a", { href: `/maintenance/${one.id}` }, one.reason);
+  const title = element("a", { href: `/maintenance/${one.id}`, class: "in-text" }, one.reason);
   const badge = one.cancelled ? element("span", { class: "badge" }, "cancelled") : null;
   return element(
     "article",
