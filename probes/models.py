@@ -13,6 +13,9 @@ class MeshRevision(models.Model):
     applied = models.DateTimeField()
     text = models.TextField()
     mesh_json = models.TextField()  # not jsonb, which would forget the order of hosts and grids
+    author = models.TextField(default="", db_default="")
+    origin = models.TextField(default="file", db_default="file")  # "file", "browser" or "restore"
+    note = models.TextField(default="", db_default="")  # the file's name, or what was done
 
 
 class Host(models.Model):
