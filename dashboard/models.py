@@ -70,3 +70,17 @@ class AuditEntry(models.Model):
     action = models.TextField(db_index=True)
     target = models.TextField()
     detail = models.TextField()
+
+
+class Note(models.Model):
+    """What somebody wrote on the graphs of two hosts. It shows in both directions."""
+
+    source = models.TextField()
+    dest = models.TextField()
+    time = models.DateTimeField()  # where it stands on the graph
+    text = models.TextField()
+    by = models.TextField()
+    written = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        indexes = [models.Index(fields=["source", "dest", "time"], name="note_on_a_pair")]

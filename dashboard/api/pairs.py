@@ -4,8 +4,8 @@ from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 from ninja import Router
 
-from dashboard import present
 from dashboard.api.wire import reply, time_range
+from dashboard.pair.ends import pair_cells, pair_series
 from probes.catalog import Catalog, SeriesInfo, current_catalog
 from probes.errors import MeshglassError
 from probes.storage import read
@@ -48,7 +48,7 @@ def get_pair(
 ) -> HttpResponse:
     """Both directions between two hosts: each grid's cell, each series' history, and the newest routes."""
     catalog, now = current_catalog(), timezone.now()
-    series = present.pair_series(catalog, source, dest)
+    series = pair_series(catalog, source, dest)
     _, end = time_range(read.BEGINNING, end or now)
     start, end = time_range(start or end - timedelta(seconds=_seconds("range", range)), end)
     bucket_s = _seconds("bucket", bucket) if bucket else None
@@ -67,7 +67,7 @@ def get_pair(
         {
             "start": start,
             "end": end,
-            "cells": present.pair_cells(catalog, source, dest, now.timestamp()),
+            "cells": pair_cells(catalog, source, dest, now.timestamp()),
             "series": drawn,
             "routes": [entry.result for entry in traces],
         }

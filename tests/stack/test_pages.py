@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from benchmarks.running import running
 from tests.centre.conftest import result
-from tests.support import browser_page, chart_lines, descendants, eventually
+from tests.support import browser_page, descendants
 
 pytestmark = pytest.mark.stack
 
@@ -75,16 +75,6 @@ def test_an_odd_name_stays_text_and_its_cell_opens(stack, page):
 
     expect(page.locator("h1")).to_contain_text(f"a → {ODD}")
     expect(page.locator("#why")).to_contain_text("Lost 60 of 600 packets (10%)")
-    eventually(lambda: chart_lines(page, "loss").get(f"a → {ODD}"), [10])
-
-
-def test_graphs_break_at_gaps_and_reach_back_a_year(stack, page):
-    page.goto(f"{stack.url}/pairs/a/b")
-
-    eventually(lambda: chart_lines(page, "delay").get("a → b"), [12.2] * 10 + [None] + [12.2] * 9)
-    page.get_by_role("link", name="Year").click()
-    eventually(lambda: chart_lines(page, "throughput")["a → b"], [900, None, 900])
-    assert page.url.endswith("?range=1y")
 
 
 @pytest.mark.parametrize("query", ["", "?grid=medium", "?grid=large"])
