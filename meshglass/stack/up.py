@@ -126,6 +126,7 @@ class Stack:
             log.write_text(prepared.stdout + prepared.stderr)
             why = [line for line in prepared.stderr.splitlines() if line[:1].strip()] or ["no reason given"]
             raise MeshglassError(f"could not prepare the database: {why[-1]} (see {log})")
+        self._before_centre(environment)
 
         self.say("Starting the web server, worker and beat")
         celery = [*PYTHON, "celery", "--app=meshglass.celery", "--quiet"]
@@ -152,6 +153,9 @@ class Stack:
             return list(self.centre.call("GET", "hosts", timeout_s=5)["hosts"])
         except CentreError:
             return None
+
+    def _before_centre(self, environment: dict[str, str]) -> None:
+        """The database is ready, and nothing else uses it yet."""
 
     def _before_agents(self) -> None:
         pass

@@ -1,0 +1,1 @@
+"""`meshglass demo`: a centre fed by probes.simulation."""
