@@ -17,11 +17,14 @@ class SeriesState(models.Model):
 class Transition(models.Model):
     """A cell's change of state, written in the transaction that caused it."""
 
-    series = models.ForeignKey(Series, models.PROTECT, db_constraint=False)
+    series = models.ForeignKey(Series, models.PROTECT, db_constraint=False, db_index=False)
     grid = models.TextField()
     time = models.DateTimeField()
     old = models.TextField()
     new = models.TextField()
 
     class Meta:
-        indexes = [models.Index(fields=["grid", "id"], name="transition_newest")]
+        indexes = [
+            models.Index(fields=["grid", "id"], name="transition_newest"),
+            models.Index(fields=["series", "grid", "time", "id"], name="transition_replay"),
+        ]

@@ -53,7 +53,7 @@ class Snapshot:
     rebuild_at: float  # no later than the first moment at which a cell could go stale
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=3)  # the mesh in force, and those being replayed
 def _layouts(catalog: Catalog) -> dict[str, Layout]:
     return {}
 
@@ -63,7 +63,7 @@ def _snapshots(catalog: Catalog) -> dict[str, Snapshot]:
     return {}
 
 
-def _layout(catalog: Catalog, test: str) -> Layout:
+def layout_of(catalog: Catalog, test: str) -> Layout:
     if layout := _layouts(catalog).get(test):
         return layout
     series = catalog.active_by_test[test]
@@ -147,7 +147,7 @@ def _build(catalog: Catalog, grid: Grid, now: float) -> Snapshot:
     with connection.cursor() as cursor:
         cursor.execute(f"SELECT coalesce(max(id), 0), {STAMP} FROM alerts_transition WHERE grid = %s", [grid.name])
         ((transition, stamp),) = cursor.fetchall()
-    layout, cover, rebuild_at = _layout(catalog, grid.test), cover_at(now, stamp), now + _REBUILD_S
+    layout, cover, rebuild_at = layout_of(catalog, grid.test), cover_at(now, stamp), now + _REBUILD_S
     if len(layout.blank) <= MOST_WITH_VALUES:
         letters, wanted = bytearray(layout.blank), catalog.active_by_test[grid.test]
     else:
@@ -168,7 +168,7 @@ def _assemble(
     now: float,
 ) -> Snapshot:
     """`cells` are newer than `letters`, and are the candidates for the list of problems."""
-    layout = _layout(catalog, grid.test)
+    layout = layout_of(catalog, grid.test)
     values: list[float | None] | None = [None] * len(letters) if len(letters) <= MOST_WITH_VALUES else None
     for cell in cells:
         position = layout.positions[cell.series.id]

@@ -9,6 +9,7 @@ from itertools import groupby, takewhile
 
 import msgspec
 from django.db import connection, transaction
+from django.db.models import Exists, OuterRef
 
 from alerts.context import Contexts, baseline_from, way_back, week_before
 from alerts.judge import Memory, State, accept_baseline, judge, state_at
@@ -61,8 +62,9 @@ def by_series(entries: Iterable[Entry]) -> dict[int, list[Entry]]:
 class _Changes:
     """Rows to write back, and the transitions that go with them."""
 
-    def __init__(self, now: float) -> None:
-        self._now = now
+    def __init__(self, now: float, *, swept: bool = False) -> None:
+        """`swept`: every silence up to now is on record, under the limits that held at the time."""
+        self._now, self._swept = now, swept
         self._rows: list[tuple[int, float | None, str | None, bytes]] = []
         self._transitions: list[tuple[int, str, float, State, State]] = []
 
@@ -81,7 +83,8 @@ class _Changes:
         before, after = _decode_states(recorded), {}
         for grid in grids:
             old = before.get(grid.name, "pending")
-            if was_newest and old != "stale" and (stale_at := was_newest + grid.stale_after_s) < self._now:
+            unswept = was_newest and old != "stale" and not self._swept
+            if unswept and (stale_at := (was_newest or 0) + grid.stale_after_s) < self._now:
                 self._transitions.append((series_id, grid.name, stale_at, old, "stale"))  # ahead of the sweeper
                 old = "stale"
             state = after[grid.name] = state_at(memories[grid.name], grid, self._now)
@@ -176,6 +179,9 @@ def judged_alike(grid: Grid, old: Mesh, new: Mesh) -> bool:
 
 def follow_mesh(old: Catalog, new: Catalog, now: float) -> None:
     """Give every active series a row, and judge changed grids again from stored results."""
+    old_grids, moved = dict(grids_by_test(old)), new.mesh.moved_since(old.mesh)
+    _record_silences(old.mesh.grids.values(), now)
+    _record_endings(new, [info.id for info in old.series.values() if info.touches(moved)], now)
     SeriesState.objects.filter(series__active=False).delete()
     with connection.cursor() as cursor:
         cursor.execute(
@@ -183,7 +189,6 @@ def follow_mesh(old: Catalog, new: Catalog, now: float) -> None:
                SELECT id, test, '{}' FROM probes_series WHERE active ON CONFLICT DO NOTHING"""
         )
         cursor.execute("ANALYZE probes_series, alerts_seriesstate")
-    old_grids, moved = dict(grids_by_test(old)), new.mesh.moved_since(old.mesh)
     for test, grids in grids_by_test(new).items():
         known = [info for info in new.active_by_test[test] if info.id in old.series]
         if afresh := [info.id for info in known if info.touches(moved)]:
@@ -197,6 +202,20 @@ def follow_mesh(old: Catalog, new: Catalog, now: float) -> None:
         step = _REPLAYED_AT_ONCE // depth
         for first in range(0, len(series), step):
             _replay(new, series[first : first + step], changed, old_grids.get(test, []), depth, now)
+
+
+def _record_endings(new: Catalog, moved: list[int], now: float) -> None:
+    """Cells that leave the mesh or start afresh. Without this a replay would show their last state for ever."""
+    tests = msgspec.json.encode({grid.name: grid.test for grid in new.mesh.grids.values()}).decode()
+    with connection.cursor() as cursor:
+        cursor.execute(
+            """INSERT INTO alerts_transition (series_id, grid, time, old, new)
+               SELECT series_id, cell.key, to_timestamp(%s), cell.value, 'pending'
+               FROM alerts_seriesstate s JOIN probes_series p ON p.id = series_id, jsonb_each_text(states) cell
+               WHERE cell.value <> 'pending' AND (NOT p.active OR series_id IN (SELECT unnest(%s::int[]))
+                                                  OR %s::jsonb ->> cell.key IS DISTINCT FROM s.test)""",
+            [now, array_parameter(moved, "int"), tests],
+        )
 
 
 def _depth(grid: Grid, every_s: float) -> int:
@@ -217,7 +236,10 @@ def _replay(
 ) -> None:
     grids, infos = grids_by_test(catalog)[series[0].test], {info.id: info for info in series}
     ways_back = {back for info in series if info.kind == "latency" and (back := way_back(catalog, info))}
-    history, changes = by_series(read.latest(list({*series, *ways_back}), read.BEGINNING, depth)), _Changes(now)
+    history, changes = (
+        by_series(read.latest(list({*series, *ways_back}), read.BEGINNING, depth)),
+        _Changes(now, swept=True),
+    )
     contexts, week = Contexts(catalog, history), None
     for row in changes.lock(infos):
         series_id, newest, _, blob, not_before = row
@@ -268,10 +290,15 @@ def _heir(kin: list[Memory], grid: Grid, replayed: list[Entry]) -> Memory:
 
 def sweep(now: datetime) -> None:
     """Record that silent cells have gone stale. Readers do not wait for this: they compare with the time."""
-    with transaction.atomic(), connection.cursor() as cursor:
+    with transaction.atomic():
         hold(Lock.MESH, shared=True)
-        hold(Lock.TRANSITIONS)
-        for grid in current_catalog().mesh.grids.values():
+        _record_silences(current_catalog().mesh.grids.values(), now.timestamp())
+
+
+def _record_silences(grids: Iterable[Grid], now: float) -> None:
+    hold(Lock.TRANSITIONS)
+    with connection.cursor() as cursor:
+        for grid in grids:
             cursor.execute(
                 """WITH silent AS (
                      SELECT series_id, newest, states ->> %(grid)s::text AS was FROM alerts_seriesstate
@@ -286,10 +313,13 @@ def sweep(now: datetime) -> None:
                     "grid": grid.name,
                     "test": grid.test,
                     "after": grid.stale_after_s,
-                    "cutoff": now.timestamp() - grid.stale_after_s,
+                    "cutoff": now - grid.stale_after_s,
                 },
             )
 
 
 def expire_transitions(now: datetime) -> None:
-    Transition.objects.filter(time__lt=now - _KEEP_TRANSITIONS).delete()
+    """A cell's last one before the cutoff stays: it gives the state until the next."""
+    expired = Transition.objects.filter(time__lt=now - _KEEP_TRANSITIONS)
+    later = expired.filter(series=OuterRef("series"), grid=OuterRef("grid"), time__gt=OuterRef("time"))
+    expired.filter(Exists(later)).delete()
