@@ -1,14 +1,10 @@
 """State, as the plain data that the API and the pages share."""
 
-from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
 from alerts import explain
 from alerts.cells import Cell
-from alerts.snapshot import Snapshot
-from probes.catalog import Catalog
-from probes.mesh.metrics import METRICS
 
 
 def _moment(time: float | None) -> str | None:
@@ -44,28 +40,4 @@ def cell(cell: Cell, reason: str) -> dict[str, Any]:
         "flapping": memory.flapping,
         "during_throughput": own
         and {"host": own.host, "time": _moment(own.time), "lost": own.lost, "counted": own.counted},
-    }
-
-
-def wall(catalog: Catalog, snapshots: Sequence[Snapshot]) -> dict[str, Any]:
-    shown = {name for shot in snapshots for name in (*shot.layout.sources, *shot.layout.dests)}
-    return {
-        "labels": {name: host.label for name, host in catalog.mesh.hosts.items() if name in shown},
-        "grids": [_board(catalog, shot) for shot in snapshots],
-    }
-
-
-def _board(catalog: Catalog, shot: Snapshot) -> dict[str, Any]:
-    grid, metric = shot.grid, METRICS[shot.grid.metric]
-    return {
-        "name": grid.name,
-        "title": grid.title,
-        "method": explain.method(grid, catalog),
-        "legend": explain.legend(grid),
-        "sources": shot.layout.sources,
-        "dests": shot.layout.dests,
-        "states": shot.letters,
-        "values": shot.values and [None if value is None else metric.show(value) for value in shot.values],
-        "counts": shot.counts,
-        "problems": [cell(*problem) for problem in shot.problems],
     }

@@ -1,18 +1,23 @@
 import gzip
 import hashlib
+import re
 import time
+from collections.abc import Callable
+from datetime import UTC, datetime
 from functools import lru_cache
 
 import msgspec
 from django.http import HttpRequest, HttpResponse, HttpResponseNotModified
 from ninja import Router
 
-from alerts import explain
-from alerts.cells import find_grid, read_grid, select
-from alerts.snapshot import Snapshot, snapshot
+from alerts.cells import select
+from alerts.snapshot import Snapshot, layout_of, snapshot
 from dashboard import present
-from dashboard.api.wire import reply
-from probes.catalog import current_catalog
+from dashboard.api.wire import reply, time_range
+from dashboard.boards import compact, detail, news
+from dashboard.boards.choice import choose, past_moment
+from probes.catalog import Catalog, SeriesInfo, current_catalog
+from probes.errors import MeshglassError
 from probes.mesh.metrics import METRICS
 from probes.mesh.model import Grid
 
@@ -32,31 +37,82 @@ def list_grids(request: HttpRequest) -> HttpResponse:
     return reply({"grids": [_about(grid) | {"counts": snapshot(catalog, grid, now).counts} for grid in grids]})
 
 
+def _between(source: str | None, dest: str | None) -> Callable[[Catalog, Grid], list[SeriesInfo]]:
+    return lambda catalog, grid: select(catalog, grid, source, dest)
+
+
 @router.get("grids/{name}")
-def get_grid(request: HttpRequest, name: str, source: str | None = None, dest: str | None = None) -> HttpResponse:
-    """A grid's cells: source, dest, state, value, unit and reason."""
-    catalog, now = current_catalog(), time.time()
-    grid = find_grid(catalog, name)
-    cells = read_grid(grid, select(catalog, grid, source, dest), now)
-    return reply(_about(grid) | {"cells": list(map(present.cell, cells, explain.reasons(cells, catalog, now)))})
+def get_grid(
+    request: HttpRequest, name: str, source: str | None = None, dest: str | None = None, at: str | None = None
+) -> HttpResponse:
+    """A grid's cells: source, dest, state, value, unit and reason. With `at`, as they were at that time."""
+    moment = past_moment(at, now := time.time())
+    _, grid, cells = detail.explained(current_catalog(), name, _between(source, dest), now, moment)
+    when = {} if moment is None else {"at": datetime.fromtimestamp(moment, UTC)}
+    return reply(_about(grid) | when | {"cells": [present.cell(*one) for one in cells]})
 
 
-@lru_cache(maxsize=8)
-def _encoded(snapshots: tuple[Snapshot, ...]) -> tuple[str, bytes, bytes]:
-    catalog = snapshots[0].catalog if snapshots else current_catalog()
-    body = msgspec.json.encode(present.wall(catalog, snapshots))
+# The routes below are the pages' own. They may change with any release.
+
+_Encoded = tuple[str, bytes, bytes]  # an ETag, the body, and the body compressed
+
+
+def _encode(content: object) -> _Encoded:
+    body = msgspec.json.encode(content)
     return f'W/"{hashlib.blake2b(body, digest_size=12).hexdigest()}"', body, gzip.compress(body, 3)
 
 
-@router.get("wall", include_in_schema=False)
-def wall(request: HttpRequest) -> HttpResponse:
-    """The pages' own compact form, a letter a cell. It may change with any release."""
-    catalog, now = current_catalog(), time.time()
-    names = dict.fromkeys(request.GET.getlist("grid")) or catalog.mesh.grids
-    etag, plain, compressed = _encoded(tuple(snapshot(catalog, find_grid(catalog, name), now) for name in names))
+@lru_cache(maxsize=8)
+def _live(shots: tuple[Snapshot, ...]) -> _Encoded:
+    return _encode(compact.boards(shots, None))
+
+
+def _send(request: HttpRequest, encoded: _Encoded) -> HttpResponse:
+    etag, plain, compressed = encoded
     headers = {"ETag": etag, "Cache-Control": "private, no-cache", "Vary": "Accept-Encoding"}
     if request.headers.get("If-None-Match") == etag:
         return HttpResponseNotModified(headers=headers)
     if "gzip" in request.headers.get("Accept-Encoding", ""):
         return HttpResponse(compressed, "application/json", headers=headers | {"Content-Encoding": "gzip"})
     return HttpResponse(plain, "application/json", headers=headers)
+
+
+@router.get("wall", include_in_schema=False)
+def wall(request: HttpRequest) -> HttpResponse:
+    catalog, now = current_catalog(), time.time()
+    at = past_moment(request.GET.get("at"), now)
+    shots = compact.snapshots(catalog, choose(catalog, request.GET).grids, now, at)
+    return _send(request, _live(shots) if at is None else _encode(compact.boards(shots, at)))
+
+
+@router.get("wall/news", include_in_schema=False)
+def wall_news(request: HttpRequest, at: str | None = None) -> HttpResponse:
+    catalog, now = current_catalog(), time.time()
+    return _send(request, _encode(news.news(catalog, choose(catalog, request.GET), now, past_moment(at, now))))
+
+
+@router.get("wall/marks", include_in_schema=False)
+def wall_marks(request: HttpRequest, start: datetime, end: datetime) -> HttpResponse:
+    return _send(request, _encode(news.marks(choose(current_catalog(), request.GET), *time_range(start, end))))
+
+
+@router.get("wall/cell", include_in_schema=False)
+def wall_cell(request: HttpRequest, grid: str, source: str, dest: str, at: str | None = None) -> HttpResponse:
+    moment = past_moment(at, now := time.time())
+    catalog, _, ((cell, reason),) = detail.explained(current_catalog(), grid, _between(source, dest), now, moment)
+    return reply(detail.brief(cell, reason) | detail.in_depth(cell, catalog, moment or now, now))
+
+
+@router.get("wall/cells", include_in_schema=False)
+def wall_cells(request: HttpRequest, grid: str, positions: str, at: str | None = None) -> HttpResponse:
+    """By their places among the letters, since a page of names would not fit in an address."""
+    if not re.fullmatch(r"[0-9]{1,9}(,[0-9]{1,9}){0,199}", positions):
+        raise MeshglassError("positions must be up to 200 numbers, with commas between them")
+    wanted, moment = set(map(int, positions.split(","))), past_moment(at, now := time.time())
+
+    def pick(catalog: Catalog, grid: Grid) -> list[SeriesInfo]:
+        return [
+            catalog.series[key] for key, place in layout_of(catalog, grid.test).positions.items() if place in wanted
+        ]
+
+    return reply([detail.brief(*one) for one in detail.explained(current_catalog(), grid, pick, now, moment)[2]])

@@ -38,8 +38,9 @@ export function badges(incident) {
   ];
 }
 
-export function span({ since, closed }) {
-  return closed ? `${moment(since)}, for ${lasting(since, closed)}` : `Since ${moment(since)} (${lasting(since)})`;
+// `asOf` is the moment that a replay shows.
+export function span({ since, closed, asOf }) {
+  return closed ? `${moment(since)}, for ${lasting(since, closed)}` : `Since ${moment(since)} (${lasting(since, asOf ?? Date.now())})`;
 }
 
 export function incidentRow(incident) {
