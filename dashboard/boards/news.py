@@ -76,7 +76,7 @@ def _wind_back(incidents: list[Incident], at: datetime) -> None:
 def news(catalog: Catalog, choice: Choice, now: float, at: float | None) -> dict[str, Any]:
     ours, moment = _concerning(choice), datetime.fromtimestamp(at or now, UTC)
     going_on = ours.open() if at is None else ours.filter(Q(closed=None) | Q(closed__gt=moment), opened__lte=moment)
-    taken = Q(acknowledged__isnull=False)
+    taken = Case(When(acknowledged=None, then=0), default=1)
     listed = list(going_on.order_by("in_maintenance", taken, _WORST_FIRST, "-paths", "-id")[:MOST_LISTED])
     if at is not None:
         _wind_back(listed, moment)
