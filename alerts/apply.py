@@ -8,9 +8,16 @@ from msgspec import Struct
 from alerts.state import follow_mesh
 from probes import registry
 from probes.catalog import current_catalog
+from probes.errors import MeshglassError
 from probes.locks import Lock, hold
+from probes.mesh.edits import overwritten
 from probes.mesh.preview import differences
-from probes.mesh.reader import parse_mesh
+from probes.mesh.reader import Reading, parse_mesh
+from probes.models import MeshRevision
+
+
+class Conflict(MeshglassError):
+    """Going on would undo somebody's change that its author has not seen."""
 
 
 class Applied(Struct):
@@ -19,12 +26,48 @@ class Applied(Struct):
     warnings: list[str]
 
 
-def apply_mesh(text: str, file: str, now: datetime, *, dry_run: bool = False) -> Applied:
+def in_force() -> MeshRevision | None:
+    return MeshRevision.objects.defer("mesh_json").order_by("id").last()
+
+
+def apply_mesh(
+    text: str, file: str, now: datetime, *, dry_run: bool = False, author: str = "", force: bool = False
+) -> Applied:
+    """A file that lacks edits made in the browser is refused, unless forced."""
     reading = parse_mesh(text, file)
     with transaction.atomic():
         hold(Lock.MESH, shared=dry_run)
-        old = current_catalog()
-        changes = differences(old.mesh, reading.mesh)
-        if changes and not dry_run:
-            follow_mesh(old, registry.install(old, reading.mesh, text, now), now.timestamp())
-    return Applied(bool(changes) and not dry_run, changes, reading.warnings)
+        loss = _edits_lost(text, file)
+        if loss and not (force or dry_run):
+            raise Conflict(
+                f"{loss}. Start from `meshglass mesh export`, or overwrite them with `meshglass apply --force`"
+            )
+        outcome = apply_reading(reading, text, now, registry.Source(author, "file", file), dry_run=dry_run)
+    outcome.warnings += [loss] if loss else []
+    return outcome
+
+
+def apply_reading(reading: Reading, text: str, now: datetime, source: registry.Source, *, dry_run: bool) -> Applied:
+    """Call it in a transaction that holds Lock.MESH."""
+    old, newest = current_catalog(), in_force()
+    changes = differences(old.mesh, reading.mesh)
+    if not changes and newest and newest.text != text:
+        changes = ["~ comments or layout only"]
+    if changes and not dry_run:
+        follow_mesh(old, registry.install(old, reading.mesh, text, now, source), now.timestamp())
+    return Applied(bool(changes) and not dry_run, changes, list(reading.warnings))
+
+
+def _edits_lost(text: str, file: str) -> str | None:
+    newest = in_force()
+    if newest is None or newest.origin == "file":
+        return None
+    base = MeshRevision.objects.filter(origin="file").order_by("id").values_list("text", flat=True).last()
+    if not (lost := overwritten(base or "", newest.text, text)):
+        return None
+    names = ", ".join(lost[:6]) + (f" and {len(lost) - 6:,} more" if len(lost) > 6 else "")
+    return f"{file} would undo edits made on the centre, the last {by_whom(newest)}: {names}"
+
+
+def by_whom(revision: MeshRevision) -> str:
+    return f"{f'by {revision.author} ' if revision.author else ''}on {revision.applied:%Y-%m-%d at %H:%M} UTC"

@@ -1,6 +1,7 @@
 """Putting a mesh in force: its revision, hosts and series. Call inside a transaction that holds Lock.MESH."""
 
 from datetime import datetime
+from typing import Literal, NamedTuple
 
 import msgspec
 
@@ -10,8 +11,17 @@ from probes.mesh.model import Mesh
 from probes.models import Host, MeshRevision, Series
 
 
-def install(old: Catalog, mesh: Mesh, text: str, now: datetime) -> Catalog:
-    MeshRevision.objects.create(applied=now, text=text, mesh_json=msgspec.json.encode(mesh).decode())
+class Source(NamedTuple):
+    author: str = ""
+    origin: Literal["file", "browser", "restore"] = "file"
+    note: str = ""
+
+
+def install(old: Catalog, mesh: Mesh, text: str, now: datetime, source: Source | None = None) -> Catalog:
+    author, origin, note = source or Source()
+    note = "".join(filter(str.isprintable, note[:300]))
+    encoded = msgspec.json.encode(mesh).decode()
+    MeshRevision.objects.create(applied=now, text=text, mesh_json=encoded, author=author, origin=origin, note=note)
     Host.objects.bulk_create([Host(name=name) for name in mesh.hosts], ignore_conflicts=True)
 
     wanted = dict.fromkeys((test.name, test.kind, *path) for test in mesh.tests.values() for path in mesh.paths(test))

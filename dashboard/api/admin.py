@@ -6,16 +6,18 @@ from django.http.request import split_domain_port
 from django.utils import timezone
 from ninja import Router
 
-from alerts.apply import apply_mesh
+from alerts.apply import Conflict, apply_mesh, in_force
 from alerts.cells import NotFound
 from dashboard import access, tokens
 from dashboard.api.wire import body_as, reply
+from dashboard.joining import join_command
+from dashboard.views.errors import error_response
 from probes import fleet
 from probes.agent.messages import CheckIn, CheckInReply
 from probes.catalog import current_catalog
 from probes.errors import MeshglassError
 from probes.mesh.reader import MAX_FILE_BYTES
-from probes.models import Host, MeshRevision
+from probes.models import Host
 from probes.text import decode, unknown
 
 router = Router(tags=["administration"])
@@ -25,19 +27,24 @@ router = Router(tags=["administration"])
 def get_mesh(request: HttpRequest) -> HttpResponse:
     """The mesh file in force, as it was written."""
     access.require(request, "administer")
-    revision = MeshRevision.objects.order_by("id").last()
-    return reply({"text": revision and revision.text, "applied": revision and revision.applied})
+    revision = in_force()
+    if revision is None:
+        return reply({"text": None, "applied": None, "revision": 0})
+    return reply({"text": revision.text, "applied": revision.applied, "revision": revision.id})
 
 
 @router.put("mesh")
-def put_mesh(request: HttpRequest, dry_run: bool = False, file: str = "mesh") -> HttpResponse:
-    """Apply the mesh file in the body, whole or not at all."""
-    access.require(request, "administer")
+def put_mesh(request: HttpRequest, dry_run: bool = False, file: str = "mesh", force: bool = False) -> HttpResponse:
+    """Apply the mesh file in the body, whole or not at all. 409 if it would undo edits, unless forced."""
+    caller = access.require(request, "administer")
     text = decode(request.body)
     if len(text) > MAX_FILE_BYTES:
         raise MeshglassError(f"{file} is larger than the limit of {MAX_FILE_BYTES:,} bytes")
     with transaction.atomic():
-        outcome = apply_mesh(text, file, timezone.now(), dry_run=dry_run)
+        try:
+            outcome = apply_mesh(text, file, timezone.now(), dry_run=dry_run, author=caller.name, force=force)
+        except Conflict as error:
+            return error_response(request, 409, str(error))
         if outcome.applied:
             access.audit(request, "mesh.apply", file, "; ".join(outcome.changes))
     return reply(outcome)
@@ -45,7 +52,7 @@ def put_mesh(request: HttpRequest, dry_run: bool = False, file: str = "mesh") ->
 
 @router.post("hosts/{name}/token")
 def issue_agent_token(request: HttpRequest, name: str) -> HttpResponse:
-    """A new token for the host's agent. The one before stops working."""
+    """A new token for the host's agent, and the line that starts it. The token before stops working."""
     access.require(request, "administer")
     hosts = current_catalog().mesh.hosts
     if name not in hosts:
@@ -55,7 +62,7 @@ def issue_agent_token(request: HttpRequest, name: str) -> HttpResponse:
     # In no transaction: until a commit, the sweep would give the old token its Redis user back.
     token = tokens.issue_agent_token(Host.objects.get(name=name))
     access.audit(request, "token.create", name, "for the host's agent")
-    return reply({"token": token})
+    return reply({"token": token, "command": join_command(request, name, token), "issued": timezone.now()})
 
 
 @router.post("agent/check-in", include_in_schema=False)

@@ -8,6 +8,7 @@ from django.utils import timezone
 from ninja import Router
 
 from alerts.cells import NotFound
+from dashboard.api.simulated import labelled
 from dashboard.api.wire import reply
 from probes.catalog import Catalog, current_catalog
 from probes.mesh.model import Mesh
@@ -22,7 +23,7 @@ _MOST_EVENTS = 100
 
 def _summary(agent: Host, mesh: Mesh, now: datetime) -> dict[str, Any]:
     host = mesh.hosts[agent.name]
-    return {field: getattr(host, field) for field in ("name", "label", "site", "ipv4", "ipv6", "agent")} | {
+    return {field: getattr(host, field) for field in ("name", "label", "site", "region", "ipv4", "ipv6", "agent")} | {
         "local": host.runs_beside_centre,
         "online": agent.last_seen is not None and not agent.is_silent(now, mesh.check_in_s),
         "last_seen": agent.last_seen,
@@ -71,10 +72,10 @@ def list_hosts(request: HttpRequest) -> HttpResponse:
     """The mesh's hosts, and their agents' last contact."""
     mesh, now = current_catalog().mesh, timezone.now()
     agents = Host.objects.defer("facts").in_bulk(mesh.hosts, field_name="name")
-    return reply({"hosts": [_summary(agents[name], mesh, now) for name in mesh.hosts]})
+    return reply(labelled({"hosts": [_summary(agents[name], mesh, now) for name in mesh.hosts]}))
 
 
 @router.get("hosts/{name}")
 def get_host(request: HttpRequest, name: str) -> HttpResponse:
     """One host, with its facts, their changes, and the round trip and capacity of each of its paths."""
-    return reply(host_in_full(current_catalog(), name, timezone.now()))
+    return reply(labelled(host_in_full(current_catalog(), name, timezone.now())))

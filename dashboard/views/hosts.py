@@ -1,22 +1,33 @@
-"""The calendar, and a page for each host."""
+"""The calendar, the list of hosts, and a page for each."""
 
 from datetime import datetime
 from typing import Any
+from urllib.parse import urlsplit
 
+import msgspec
 from django.http import HttpRequest, HttpResponse
 from django.urls import URLPattern, path
 from django.utils import timezone
 from django.views.decorators.http import require_safe
 
+from alerts.incidents.search import in_state, touching
 from dashboard.api.hosts import host_in_full
 from dashboard.api.runs import calendar_span, calendars
+from dashboard.host_health import Mark, paths_of, states_by_host, tally, vitals
+from dashboard.joining import centre_url
 from dashboard.views.pages import page
+from probes import doctor
+from probes.addresses import is_loopback
 from probes.catalog import Catalog, current_catalog
+from probes.facts import Facts
 from probes.inventory import flattened
 from probes.mesh.model import ThroughputSpec
+from probes.models import Host
 from probes.units import format_bps, format_seconds, plain
 
-_MOST_RUNS_LISTED = 30
+_MOST_RUNS_LISTED = 12
+_MOST_PEERS = 40
+_MOST_INCIDENTS = 20
 _FACT_NAMES = {
     "cpus": "CPUs",
     "tcp_read_max_bytes": "TCP receive buffer, most",
@@ -76,6 +87,31 @@ def calendar(request: HttpRequest) -> HttpResponse:
 
 
 @require_safe
+def hosts(request: HttpRequest) -> HttpResponse:
+    catalog, now = current_catalog(), timezone.now()
+    mesh, counts = catalog.mesh, states_by_host(catalog, now.timestamp())
+    agents = Host.objects.in_bulk(mesh.hosts, field_name="name")
+    rows = {name: vitals(one, agents[name], mesh.check_in_s, now) for name, one in mesh.hosts.items()}
+    for incident in in_state("open").values("id", "summary", "hosts"):
+        for name in rows.keys() & incident["hosts"]:
+            rows[name].setdefault("incidents", []).append(incident)
+    for name, row in rows.items():
+        row["paths"] = tally(counts[name])
+        unsound = any(row.get(key) and row[key].state != "ok" for key in ("agent", "clock"))
+        row["troubled"] = unsound or "incidents" in row
+    return page(request, "hosts.html", catalog, rows=rows.values(), troubled=sum(r["troubled"] for r in rows.values()))
+
+
+def _advice(about: dict[str, Any]) -> list[doctor.Finding]:
+    """The doctor's findings that need no look at the machine itself, warnings first."""
+    if not about["facts"]:
+        return []
+    paths = [doctor.NetworkPath(**path) for path in about["paths"]]
+    findings = doctor.judge(msgspec.convert(about["facts"], Facts), paths)
+    return sorted((one for one in findings if one.fix), key=lambda one: one.level != "warning")
+
+
+@require_safe
 def host(request: HttpRequest, name: str) -> HttpResponse:
     catalog, now = current_catalog(), timezone.now()
     about, shown = host_in_full(catalog, name, now), _calendar(catalog, now, name)
@@ -91,7 +127,23 @@ def host(request: HttpRequest, name: str) -> HttpResponse:
         for event in about["events"]
     ]
     runs = shown["strips"][0]["runs"][::-1][:_MOST_RUNS_LISTED]
-    return page(request, "host.html", catalog, host=about, facts=facts, events=events, runs=runs, **shown)
+    configured, advice = catalog.mesh.hosts[name], _advice(about)
+    incidents = touching(in_state("open"), [name]).order_by("-id")[:_MOST_INCIDENTS]
+    warnings = sum(one.level == "warning" for one in advice)
+    shown |= {
+        "host": about,
+        "vitals": vitals(configured, Host.objects.get(name=name), catalog.mesh.check_in_s, now),
+        "paths": paths_of(catalog, name, now.timestamp(), None if "all" in request.GET else _MOST_PEERS),
+        "incidents": list(incidents),
+        "advice": advice,
+        "tuning": Mark("warning", f"{warnings} to mend") if warnings else None,
+        "out_of_reach": is_loopback(urlsplit(centre_url(request)).hostname or "") and not about["local"],
+    }
+    return page(request, "host.html", catalog, facts=facts, events=events, runs=runs, **shown)
 
 
-routes: list[URLPattern] = [path("calendar", calendar, name="calendar"), path("hosts/<name>", host, name="host")]
+routes: list[URLPattern] = [
+    path("calendar", calendar, name="calendar"),
+    path("hosts", hosts, name="hosts"),
+    path("hosts/<name>", host, name="host"),
+]

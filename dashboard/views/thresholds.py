@@ -57,6 +57,7 @@ def thresholds(request: HttpRequest, name: str) -> HttpResponse:
         "thresholds.html",
         catalog,
         current=grid,
+        base=catalog.revision[0] if catalog.revision else 0,
         method=explain.method(grid, catalog),
         legend=[(state, text) for state, text in explain.legend(grid).items() if state in ("warning", "critical")],
         fields=[(field, written.get(field.name, "")) for field in _fields(grid, pools_loss)],

@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 _MAX_DEPTH = 20
 _MAX_NODES = 1_000_000
-_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _BARE_RANGE = re.compile(r"""\b(warning|critical): +([@:][^,}#]{0,60}?|[^,}#"']{1,60}:) *(?:[,}#]|$)""", re.IGNORECASE)
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
@@ -24,6 +24,7 @@ class MeshError(MeshglassError):
     def __init__(self, file: str, line: int, key: str, problem: str) -> None:
         where = f"{file}:{line}: {key}: " if key else f"{file}:{line}: "
         super().__init__("".join(c if c.isprintable() else repr(c)[1:-1] for c in where + problem))
+        self.line, self.key, self.problem = line, key, problem
 
 
 @dataclass(frozen=True)
@@ -128,7 +129,7 @@ def _line(node: yaml.Node) -> int:
 def load(text: str, file: str) -> Value:
     try:
         _check_size(text, file)
-        documents = [Value(file, _line(node), "", node) for node in yaml.compose_all(text, _LOADER)]
+        documents = [Value(file, _line(node), "", node) for node in yaml.compose_all(text, LOADER)]
     except yaml.MarkedYAMLError as error:
         raise _syntax_error(error, text, file) from error
     except (yaml.reader.ReaderError, UnicodeError) as error:
@@ -149,7 +150,7 @@ def _check_size(text: str, file: str) -> None:
     open_collections: list[tuple[str | None, int]] = []
     anchors: dict[str | None, tuple[int, int]] = {}  # name -> nodes and chained aliases in it
     chain = [0]
-    for event in yaml.parse(text, _LOADER):
+    for event in yaml.parse(text, LOADER):
         line = event.start_mark.line + 1 if event.start_mark else 1
         if isinstance(event, yaml.CollectionStartEvent):
             open_collections.append((event.anchor, nodes))

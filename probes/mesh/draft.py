@@ -12,6 +12,7 @@ from probes.mesh.limits import LEVELS
 from probes.mesh.metrics import METRICS
 from probes.mesh.model import IPV6_SUFFIX, Grid, Mesh
 from probes.mesh.reader import parse_mesh
+from probes.mesh.rewrite import as_data
 from probes.text import unknown, unpasted
 from probes.units import plain
 
@@ -24,14 +25,7 @@ class Draft:
     mesh: Mesh
     grid: Grid
     lines: str
-
-
-def _as_data(value: document.Value) -> Any:
-    if value.is_mapping:
-        return {key: _as_data(item) for key, item in value.entries().items()}
-    if isinstance(value.node, yaml.SequenceNode):
-        return [_as_data(item) for item in value.items()]
-    return None if value.is_empty and not value.node.value else value.node.value
+    entries: dict[str, dict[str, Any]]  # the same as data
 
 
 def _ours(entries: Mapping[str, Any]) -> dict[str, Any]:
@@ -41,7 +35,7 @@ def _ours(entries: Mapping[str, Any]) -> dict[str, Any]:
 
 def _entries(text: str, mesh: Mesh, grid: Grid) -> tuple[dict[str, Any], str, dict[str, dict[str, Any]]]:
     """The file as data, the grid's name there, and the entries that must be saved with it."""
-    top = _ours(_as_data(document.load(unpasted(text), _FILE)))
+    top = _ours(as_data(document.load(unpasted(text), _FILE)))
     written = top["grids"] = top.get("grids") or {}
     for name in (grid.name, grid.name.removesuffix(IPV6_SUFFIX)):
         if name in written:
@@ -51,7 +45,7 @@ def _entries(text: str, mesh: Mesh, grid: Grid) -> tuple[dict[str, Any], str, di
     return top, grid.name, {other.name: {"test": other.test, "metric": other.metric} for other in automatic}
 
 
-def _with_defaults(entry: dict[str, Any], grid: Grid) -> dict[str, Any]:
+def with_defaults(entry: dict[str, Any], grid: Grid) -> dict[str, Any]:
     """Giving one limit drops the defaults that go with the others, so they are written out."""
     if not grid.default_limits:
         return entry
@@ -67,7 +61,7 @@ def _with_defaults(entry: dict[str, Any], grid: Grid) -> dict[str, Any]:
 
 def settings_of(text: str, mesh: Mesh, grid: Grid) -> dict[str, str]:
     _, name, entries = _entries(text, mesh, grid)
-    return {key: value for key, value in _with_defaults(entries[name], grid).items() if key in SETTINGS}
+    return {key: value for key, value in with_defaults(entries[name], grid).items() if key in SETTINGS}
 
 
 def draft(text: str, mesh: Mesh, grid: Grid, settings: Mapping[str, str | None], ends: Mapping[str, str]) -> Draft:
@@ -76,7 +70,7 @@ def draft(text: str, mesh: Mesh, grid: Grid, settings: Mapping[str, str | None],
         if key not in SETTINGS:
             raise MeshglassError(unknown("setting", key, SETTINGS))
     top, name, entries = _entries(text, mesh, grid)
-    entry = _with_defaults(entries[name], grid) | dict(settings)
+    entry = with_defaults(entries[name], grid) | dict(settings)
     if ends:
         limits = {level: settings[level] or "none" for level in LEVELS if level in settings}
         entry = entries[name] | {key: value for key, value in settings.items() if key not in LEVELS}
@@ -89,7 +83,7 @@ def draft(text: str, mesh: Mesh, grid: Grid, settings: Mapping[str, str | None],
         new = parse_mesh(_dump(top), _FILE).mesh
     except document.MeshError as error:
         raise MeshglassError(str(error).partition(": ")[2].removeprefix(f"grids.{name}.")) from error
-    return Draft(new, new.grids[grid.name], _dump({"grids": entries}))
+    return Draft(new, new.grids[grid.name], _dump({"grids": entries}), entries)
 
 
 def _dump(data: Mapping[str, Any]) -> str:

@@ -1,5 +1,6 @@
 """What a mesh will cost, and how it differs from the one before."""
 
+import difflib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
@@ -12,6 +13,7 @@ from probes.mesh.metrics import METRICS
 from probes.mesh.model import Grid, LatencySpec, Mesh
 from probes.results import SERVICE_KINDS, Kind
 from probes.text import plural
+from probes.units import format_bytes, format_seconds
 
 # With indexes. Throughput is for a 10 s run, and a trace for 12 hops.
 _BYTES_PER_RESULT: dict[Kind, int] = {"latency": 180, "rtt": 170, "throughput": 1800, "trace": 600}
@@ -57,6 +59,35 @@ def limit_words(grid: Grid) -> list[str]:
         elif band:
             words.append(describe_band(band, metric))
     return words
+
+
+class Plan(Struct):
+    """As `meshglass plan` and the browser show it. Each table's first row is its headings."""
+
+    tests: list[tuple[str, ...]]
+    grids: list[tuple[str, ...]]
+    hosts: list[tuple[str, ...]]
+    disk: str
+
+
+def plan_of(mesh: Mesh) -> Plan:
+    tests = [(t.name, t.kind, format_seconds(t.every_s), f"{len(mesh.paths(t)):,}") for t in mesh.tests.values()]
+    grids = [(g.name, g.test, g.metric, *limit_words(g), format_seconds(g.stale_after_s)) for g in mesh.grids.values()]
+    hosts = [
+        (name, str(load.streams), str(load.packets_per_s), f"{load.runs_per_day:,.0f}", f"{load.throughput_share:.1%}")
+        for name, load in load_by_host(mesh).items()
+    ]
+    return Plan(
+        [("Test", "Kind", "Every", "Pairs"), *tests],
+        [("Grid", "Test", "Metric", "Warning", "Critical", "Stale after"), *grids],
+        [("Host", "Streams", "Packets/s", "Other runs/day", "In throughput tests"), *hosts],
+        f"Disk: about {format_bytes(disk_bytes_per_day(mesh))} of results a day, not counting the tools' raw output",
+    )
+
+
+def changed_lines(old: str, new: str) -> list[str]:
+    """A unified diff, without its two file headings."""
+    return list(difflib.unified_diff(old.splitlines(), new.splitlines(), n=2, lineterm=""))[2:]
 
 
 def differences(old: Mesh, new: Mesh) -> list[str]:

@@ -88,7 +88,7 @@ def _path(value: Value) -> str:
 
 
 _PADDING, _DSCP, _PORT = ("padding_bytes", _size(0, 8900)), ("dscp", _dscp), ("port", _count(1, 65535))
-_RECORDS = ["A", "AAAA", "NS", "SOA", "MX", "TXT", "CNAME", "PTR", "SRV"]
+RECORDS = ["A", "AAAA", "NS", "SOA", "MX", "TXT", "CNAME", "PTR", "SRV"]
 
 # kind -> key in the file -> the spec's field, and how to read it
 KEYS: dict[str, dict[str, tuple[str, Reader]]] = {
@@ -113,7 +113,7 @@ KEYS: dict[str, dict[str, tuple[str, Reader]]] = {
         "dscp": _DSCP,
     },
     "trace": {"max_hops": ("max_hops", _count(1, 64))},
-    "dns": {"query": ("query", _query), "record": ("record", _choice("record type", _RECORDS)), "port": _PORT},
+    "dns": {"query": ("query", _query), "record": ("record", _choice("record type", RECORDS)), "port": _PORT},
     "http": {"scheme": ("scheme", _choice("scheme", ["http", "https"])), "path": ("path", _path), "port": _PORT},
     "plugin": {"plugin": ("plugin", _word)},
 }

@@ -1,6 +1,7 @@
 // The centre replays a few paths at a time; this adds up the parts as they come.
 import { element, pairUrl } from "./dom.js";
 import { callApi, fieldsOf, showError } from "./forms.js";
+import { review } from "./setup/review.js";
 
 const PARTS_UNASKED = 20;
 const MOST_PATHS = 50;
@@ -89,15 +90,24 @@ async function replay(mine, mostParts) {
   if (mine === trial) draw(mine);
 }
 
-form.addEventListener("submit", (event) => {
-  event.preventDefault();
+function wanted() {
   const { source, dest, days } = fieldsOf(form);
   // For some paths, the limits shown are those to try even if they were not edited.
   const isLimit = (field) => ["warning", "critical"].includes(field.name);
   const tried = (field) => field.value !== field.defaultValue || ((source || dest) && isLimit(field));
   const written = (field) => field.value.trim() || (isLimit(field) ? "none" : "");
   const settings = Object.fromEntries([...form.querySelectorAll("input:not([name=days])")].filter(tried).map((field) => [field.name, written(field)]));
-  trial = { body: { source, dest, days, settings }, parts: [] };
+  return { source, dest, days, settings };
+}
+
+byId("save")?.addEventListener("click", () => {
+  const { source, dest, settings } = wanted();
+  if (!Object.keys(settings).length) showError(form, "change a setting first");
+  else review(form, { thresholds: { grid: form.dataset.grid, source, dest, settings } }, location.pathname);
+});
+form.addEventListener("submit", (event) => {
+  event.preventDefault();
+  trial = { body: wanted(), parts: [] };
   draw(trial);
   replay(trial, PARTS_UNASKED);
 });

@@ -1,0 +1,21 @@
+"""The one line that makes a host join."""
+
+import hashlib
+import shlex
+
+from django.conf import settings
+from django.http import HttpRequest
+from django.utils.text import slugify
+
+
+def centre_url(request: HttpRequest) -> str:
+    return settings.PUBLIC_URL or request.build_absolute_uri("/").rstrip("/")
+
+
+def join_command(request: HttpRequest, host: str, token: str) -> str:
+    """`echo` is built into the shell, so the token is in no process's arguments."""
+    url = centre_url(request)
+    # One machine may run agents for several hosts or centres.
+    own = hashlib.sha256(f"{url} {host}".encode()).hexdigest()[:6]
+    file = f"~/.meshglass-{slugify(host)[:30] or 'host'}-{own}.token"
+    return f"(umask 077; echo {token} > {file}) && meshglass agent --server {shlex.quote(url)} --token-file {file}"
