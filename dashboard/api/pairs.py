@@ -1,20 +1,45 @@
-from datetime import datetime, timedelta
+"""Two hosts, in both directions. With join=true, other hosts of their sites fill in the kinds that they lack."""
 
+from datetime import UTC, datetime, timedelta
+from typing import Annotated, Literal
+from urllib.parse import urlencode
+
+from django.db import transaction
 from django.http import HttpRequest, HttpResponse
+from django.urls import reverse
 from django.utils import timezone
+from django.utils.http import content_disposition_header
+from django.utils.text import slugify
+from msgspec import Meta, Struct
 from ninja import Router
 
-from dashboard.api.wire import reply, time_range
-from dashboard.pair.ends import pair_cells, pair_series
-from probes.catalog import Catalog, SeriesInfo, current_catalog
+from alerts.cells import NotFound
+from dashboard import access
+from dashboard.api.wire import body_as, reply, time_range
+from dashboard.models import Note
+from dashboard.pair import export
+from dashboard.pair.ends import find_pair, pair_cells
+from dashboard.pair.graphs import histories
+from dashboard.pair.marks import marks
+from dashboard.pair.neighbours import neighbours
+from dashboard.pair.notes import add_note
+from dashboard.pair.routes import routes_at, trace_at
+from dashboard.pair.status import status
+from dashboard.pair.summary import summary
+from probes.catalog import current_catalog
 from probes.errors import MeshglassError
 from probes.storage import read
-from probes.storage.history import MAX_POINTS, history
+from probes.storage.history import MAX_POINTS
 from probes.units import UnitError, parse_seconds
 
 router = Router(tags=["pairs"])
 
 _LONGEST_S = 20 * 365 * 86400
+
+
+class NewNote(Struct, forbid_unknown_fields=True):
+    text: str
+    time: Annotated[datetime, Meta(tz=True)] | None = None
 
 
 def _seconds(name: str, text: str) -> int:
@@ -27,13 +52,15 @@ def _seconds(name: str, text: str) -> int:
     return seconds
 
 
-def _every_s(catalog: Catalog, series: SeriesInfo) -> float:
-    test = catalog.mesh.tests.get(series.test)
-    if test and test.kind == series.kind:
-        return test.every_s
-    # A retired test's interval is no longer in the mesh, but shows in its last results.
-    times = [entry.time for entry in read.latest([series], read.BEGINNING, 6)]
-    return max(5, (times[-1] - times[0]) / (len(times) - 1)) if len(times) > 1 else 60
+def _moment(name: str, time: datetime) -> datetime:
+    if not read.BEGINNING.year < time.year <= 2200:
+        raise MeshglassError(f"{name} must be between the years {read.BEGINNING.year + 1} and 2200")
+    return time if time.tzinfo else time.replace(tzinfo=UTC)
+
+
+def _span(length: str, start: datetime | None, end: datetime | None, now: datetime) -> tuple[datetime, datetime]:
+    _, end = time_range(read.BEGINNING, end or now)
+    return time_range(start or end - timedelta(seconds=_seconds("range", length)), end)
 
 
 @router.get("pairs/{source}/{dest}")
@@ -45,30 +72,98 @@ def get_pair(
     start: datetime | None = None,
     end: datetime | None = None,
     bucket: str | None = None,
+    join: bool = False,
 ) -> HttpResponse:
-    """Both directions between two hosts: each grid's cell, each series' history, and the newest routes."""
-    catalog, now = current_catalog(), timezone.now()
-    series = pair_series(catalog, source, dest)
-    _, end = time_range(read.BEGINNING, end or now)
-    start, end = time_range(start or end - timedelta(seconds=_seconds("range", range)), end)
+    """Each grid's cell, each series' history, what happened in the range, and the newest routes."""
+    pair, now = find_pair(current_catalog(), source, dest, join), timezone.now()
+    start, end = _span(range, start, end, now)
     bucket_s = _seconds("bucket", bucket) if bucket else None
     if bucket_s and (end - start).total_seconds() / bucket_s > MAX_POINTS:
         raise MeshglassError(f"that is more than {MAX_POINTS:,} buckets; use a larger one")
-
-    drawn = []
-    for info in series:
-        if info.kind != "trace":
-            past = history(info, _every_s(catalog, info), start, end, now, bucket_s)
-            names = {name: getattr(info, name) for name in ("test", "kind", "source", "dest", "ip_version", "active")}
-            if past.points or info.active:
-                drawn.append(names | {"bucket_s": past.bucket_s, "points": past.points, "gaps": past.gaps})
-    traces = read.latest([info for info in series if info.kind == "trace" and info.active], now - timedelta(days=31))
+    found, cut = marks(pair, start, end)
+    newest = (trace_at(info, now + timedelta(minutes=1)) for info in pair.traces if info.active)
     return reply(
         {
+            "simulated": pair.catalog.mesh.simulated,
             "start": start,
             "end": end,
-            "cells": pair_cells(catalog, source, dest, now.timestamp()),
-            "series": drawn,
-            "routes": [entry.result for entry in traces],
+            "cells": pair_cells(pair, now.timestamp()),
+            "series": histories(pair, start, end, now, bucket_s),
+            "marks": found,
+            "marks_cut": cut,
+            "routes": [trace for trace in newest if trace],
         }
     )
+
+
+@router.get("pairs/{source}/{dest}/status")
+def get_pair_status(request: HttpRequest, source: str, dest: str, join: bool = False) -> HttpResponse:
+    """The cells, their open incidents, and the hosts' speed, MTU, clock and last contact."""
+    return reply(status(find_pair(current_catalog(), source, dest, join), timezone.now()))
+
+
+@router.get("pairs/{source}/{dest}/routes")
+def get_pair_routes(
+    request: HttpRequest, source: str, dest: str, at: datetime | None = None, change: bool = False, join: bool = False
+) -> HttpResponse:
+    """The routes at a time. With change=true, those that changed then come with the route before."""
+    pair = find_pair(current_catalog(), source, dest, join)
+    return reply({"routes": routes_at(pair, _moment("at", at or timezone.now()), change)})
+
+
+@router.get("pairs/{source}/{dest}/neighbours")
+def get_pair_neighbours(request: HttpRequest, source: str, dest: str, grid: str, join: bool = False) -> HttpResponse:
+    """For each host and hop of the path, the grid's other bad and good pairs that share it."""
+    return reply(neighbours(find_pair(current_catalog(), source, dest, join), grid, timezone.now()))
+
+
+@router.get("pairs/{source}/{dest}/export")
+def export_pair(
+    request: HttpRequest,
+    source: str,
+    dest: str,
+    what: Literal["points", "results", "summary"] = "points",
+    range: str = "1h",
+    start: datetime | None = None,
+    end: datetime | None = None,
+    join: bool = False,
+) -> HttpResponse:
+    """The graphs' points or every stored result as CSV, or a summary as text."""
+    pair, now = find_pair(current_catalog(), source, dest, join), timezone.now()
+    start, end = _span(range, start, end, now)
+    if what == "summary":
+        fixed = {"start": f"{start.astimezone(UTC):%FT%TZ}", "end": f"{end.astimezone(UTC):%FT%TZ}"}
+        link = request.build_absolute_uri(f"{reverse('pair', args=[source, dest])}?{urlencode(fixed, safe=':')}")
+        return HttpResponse(summary(pair, start, end, now, link), "text/plain; charset=utf-8")
+    simulated = pair.catalog.mesh.simulated
+    if what == "points":
+        text = export.points_csv(histories(pair, start, end, now), simulated)
+    else:
+        text = export.results_csv(export.all_results(pair, start, end), simulated)
+    saved_as = content_disposition_header(True, f"{slugify(f'{source} {dest} {what}')}.csv")
+    return HttpResponse(text, "text/csv; charset=utf-8", headers={"Content-Disposition": saved_as})
+
+
+@router.post("pairs/{source}/{dest}/notes")
+def post_note(request: HttpRequest, source: str, dest: str) -> HttpResponse:
+    """Leave a note on the graphs, from {"text", "time"}. With no time, it is at the present."""
+    caller = access.require(request, "operate")
+    find_pair(current_catalog(), source, dest, join=True)
+    wish = body_as(request, NewNote)
+    with transaction.atomic():
+        note = add_note(source, dest, _moment("time", wish.time or timezone.now()), wish.text, caller.name)
+        access.audit(request, "note.add", f"{source} → {dest}", note.text)
+    return reply({name: getattr(note, name) for name in ("id", "source", "dest", "time", "text", "by")})
+
+
+@router.delete("notes/{int:number}")
+def delete_note(request: HttpRequest, number: int) -> HttpResponse:
+    """Remove a note. The audit log keeps its text."""
+    access.require(request, "operate")
+    with transaction.atomic():
+        note = Note.objects.select_for_update().filter(pk=number).first()
+        if note is None:
+            raise NotFound(f"there is no note {number}")
+        note.delete()
+        access.audit(request, "note.remove", f"{note.source} → {note.dest}", f"{note.text} ({note.by})")
+    return reply({"removed": number})

@@ -9,18 +9,15 @@ from alerts.cells import NotFound
 from alerts.ingest import ingest
 from dashboard import access
 from dashboard.api.wire import reply, time_range
-from dashboard.spreadsheet import as_csv
+from dashboard.pair.export import results_csv
 from probes.catalog import Catalog, SeriesInfo, current_catalog
 from probes.errors import MeshglassError
-from probes.results import MAX_BATCH, Delay, Result
+from probes.results import MAX_BATCH
 from probes.storage import read
 from probes.text import unknown
 
 router = Router(tags=["results"])
 
-_CSV_FIELDS = """test source dest ip_version time kind outcome error sent lost duplicates reordered host_dropped
-    jitter_ms clock_trusted clock_error_ms throughput_bps retransmits reached path_mtu hops
-    ipdv_ms conditional_loss_percent status answer time_ms"""
 _MOST_RAW = 100
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _MICROSECOND = timedelta(microseconds=1)
@@ -49,7 +46,9 @@ def get_results(
     """Stored results, by series and then time, a page at a time."""
     limit = min(limit, _MOST_RAW) if raw else limit
     span = time_range(start or _EPOCH, end or timezone.now() + timedelta(days=1))
-    entries = read.page(_matching(current_catalog(), test, source, dest), *span, _key_of(after), limit + 1)
+    catalog = current_catalog()
+    simulated = catalog.mesh.simulated
+    entries = read.page(_matching(catalog, test, source, dest), *span, _key_of(after), limit + 1)
     results = read.with_raw_output(entries[:limit]) if raw else [entry.result for entry in entries[:limit]]
     following = None
     if len(entries) > limit:
@@ -57,11 +56,11 @@ def get_results(
         query["after"] = f"{entries[limit - 1].series.id}_{((results[-1].time or _EPOCH) - _EPOCH) // _MICROSECOND}"
         following = request.build_absolute_uri(f"?{query.urlencode()}")
     if format == "json" and "text/csv" not in request.headers.get("Accept", ""):
-        return reply({"results": results, "next": following})
+        return reply({"results": results, "next": following} | ({"simulated": True} if simulated else {}))
     headers = {"Content-Disposition": 'attachment; filename="results.csv"'}
     if following:
         headers["Link"] = f'<{following}>; rel="next"'
-    return HttpResponse(_as_csv(results), "text/csv; charset=utf-8", headers=headers)
+    return HttpResponse(results_csv(results, simulated), "text/csv; charset=utf-8", headers=headers)
 
 
 def _key_of(after: str) -> read.Key:
@@ -84,16 +83,3 @@ def _matching(catalog: Catalog, test: str, source: str, dest: str) -> list[Serie
         for info in candidates
         if test in ("", info.test) and source in ("", info.source) and dest in ("", info.dest)
     ]
-
-
-def _csv_cell(value: object) -> object:
-    return " ".join(",".join(hop) or "*" for hop in value) if isinstance(value, list) else value
-
-
-def _as_csv(results: list[Result]) -> str:
-    fields, quantiles = _CSV_FIELDS.split(), Delay.__struct_fields__
-    rows: list[list[object]] = [[*fields, *(f"delay_{name}_ms" for name in quantiles)]]
-    for result in results:
-        delay = result.delay_ms or Delay()
-        rows.append([*(_csv_cell(getattr(result, f)) for f in fields), *(getattr(delay, q) for q in quantiles)])
-    return as_csv(rows)

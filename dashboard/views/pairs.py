@@ -1,23 +1,38 @@
 """The pair page."""
 
-import time
-
+from django.conf import settings
 from django.http import HttpRequest, HttpResponse
 from django.urls import URLPattern, path
+from django.utils import timezone
 from django.views.decorators.http import require_safe
 
-from dashboard.pair.ends import pair_cells, pair_ends
+from dashboard.pair.ends import find_pair
+from dashboard.pair.graphs import every_s
+from dashboard.pair.notes import MAX_LENGTH
+from dashboard.pair.status import status
 from dashboard.views.pages import page
 from probes.catalog import current_catalog
+from probes.mesh.specreader import KEYS
 
 
 @require_safe
 def pair(request: HttpRequest, source: str, dest: str) -> HttpResponse:
     catalog = current_catalog()
-    ends = pair_ends(catalog, source, dest)
-    verdicts = pair_cells(catalog, source, dest, time.time())
-    first = {"source": source, "dest": dest, "cells": verdicts}
-    return page(request, "pair.html", catalog, source=ends[0], dest=ends[1], first=first)
+    found = find_pair(catalog, source, dest, join=True)
+    first = status(found, timezone.now()) | {
+        "source": source,
+        "dest": dest,
+        "title": f"{found.source.label} → {found.dest.label}",
+        "simulated": catalog.mesh.simulated,
+        "series": [found.names(info) | {"every_s": every_s(catalog, info)} for info in found.series],
+        "settings": {kind: [*keys, *["duration"] * (kind == "latency")] for kind, keys in KEYS.items()},
+        "keep_s": {
+            name: getattr(settings, f"KEEP_{name.upper()}").total_seconds() for name in ("raw", "traces", "output")
+        },
+    }
+    return page(
+        request, "pair.html", catalog, source=found.source, dest=found.dest, first=first, longest_note=MAX_LENGTH
+    )
 
 
 routes: list[URLPattern] = [path("pairs/<source>/<dest>", pair, name="pair")]

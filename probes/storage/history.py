@@ -23,7 +23,8 @@ _LATENCY_POINT = """results, failed, sent, lost, 100.0::float8 * lost / nullif(s
     worst_loss AS worst_loss_percent, d_min AS min_ms, d_p25 AS p25_ms, d_median AS median_ms,
     d_p75 AS p75_ms, d_max AS max_ms"""
 _THROUGHPUT_POINT = """count(*) AS results, count(*) - count(bps) AS failed, avg(bps) AS throughput_bps,
-    min(bps) AS min_bps, max(bps) AS max_bps, avg(retransmits)::float8 AS retransmits"""
+    min(bps) AS min_bps, max(bps) AS max_bps, avg(retransmits)::float8 AS retransmits,
+    min(retransmits) AS min_retransmits, max(retransmits) AS max_retransmits"""
 _SERVICE_POINT = """count(*) AS results, count(body -> 'error') AS failed,
     count(*) FILTER (WHERE body ->> 'status' <> 'ok') AS bad, avg((body -> 'time_ms')::float8) AS time_ms,
     min((body -> 'time_ms')::float8) AS min_ms, max((body -> 'time_ms')::float8) AS max_ms"""

@@ -79,3 +79,13 @@ def with_raw_output(entries: Sequence[Entry]) -> list[Result]:
         replace(entry.result, command=raw.command, output=raw.output) if (raw := kept.get(key)) else entry.result
         for entry, key in zip(entries, keys, strict=True)
     ]
+
+
+def count(series: Sequence[SeriesInfo], start: datetime, end: datetime) -> int:
+    rows = "(SELECT count(*) FROM {} WHERE series_id = ANY(%(ids)s::int[]) AND ts >= %(start)s AND ts < %(end)s)"
+    with connection.cursor() as cursor:
+        cursor.execute(
+            f"SELECT {' + '.join(rows.format(table.name) for table in TABLES)}",
+            {"ids": [info.id for info in series], "start": start, "end": end},
+        )
+        return int(cursor.fetchall()[0][0])

@@ -10,6 +10,7 @@ from probes.models import Run
 from probes.storage.rollups import HOURLY
 
 _KEEP_RUNS = timedelta(days=30)
+_KEEP_PATH_CHANGES = timedelta(days=400)
 
 
 def timescaledb_version() -> str | None:
@@ -33,6 +34,10 @@ def _drop_before(table: str, cutoff: datetime) -> None:
         # Give way to ingest and readers rather than queue them behind us; the next run tries again.
         cursor.execute("SET LOCAL lock_timeout = '500ms'")
         cursor.execute("LOCK TABLE rollup_due IN SHARE MODE")
+        if table == "trace":  # none that is still to be searched for changes
+            cursor.execute("LOCK TABLE trace_due IN SHARE MODE")
+            cursor.execute("SELECT least(%s, min(since)) FROM trace_due", [cutoff])
+            (cutoff,) = cursor.fetchall()[0]
         # Whole days only, and none that the rollups have yet to see.
         cursor.execute("SELECT date_bin('1 day', least(%s, min(hour)), 'epoch') FROM rollup_due", [cutoff])
         (cutoff,) = cursor.fetchall()[0]
@@ -48,4 +53,7 @@ def expire(now: datetime) -> None:
     _drop_before("trace", now - settings.KEEP_TRACES)
     _drop_before("service", now - settings.KEEP_TRACES)
     _drop_before("raw_output", now - settings.KEEP_OUTPUT)
+    with connection.cursor() as cursor:
+        cursor.execute("DELETE FROM mishap WHERE ts < %s", [now - settings.KEEP_HOURLY])
+        cursor.execute("DELETE FROM path_change WHERE ts < %s", [now - _KEEP_PATH_CHANGES])
     Run.objects.filter(end__lt=now - _KEEP_RUNS).delete()

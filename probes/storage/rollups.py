@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from django.db import connection, transaction
 
 from probes.locks import Lock, hold
+from probes.storage import paths
 
 _MEANS = ("d_p25", "d_median", "d_p75", "d_p95", "jitter")
 # Rounded, because a mean too small for a 4-byte float would fail the whole statement.
@@ -56,8 +57,12 @@ def _recompute(target: str, source: str, start: datetime, length: timedelta, ser
 
 
 def roll_up(budget_s: float = 40) -> None:
-    """Recompute the hours and days that have received results, a day at a time, newest first."""
-    deadline = time.monotonic() + budget_s
+    """Recompute the hours and days that have received results, a day at a time, newest first. Then follow traces."""
+    _roll_up_latency(time.monotonic() + budget_s)
+    paths.catch_up(budget_s=budget_s / 4)
+
+
+def _roll_up_latency(deadline: float) -> None:
     with connection.cursor() as cursor:
         cursor.execute("SELECT DISTINCT date_bin('1 day', hour, 'epoch') FROM rollup_due ORDER BY 1 DESC")
         days = [day for (day,) in cursor.fetchall()]

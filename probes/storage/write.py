@@ -1,14 +1,16 @@
 """Storing results: one statement per table, whatever the size of the batch."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 from django.db import connection
 
 from probes.catalog import SeriesInfo
 from probes.results import Result
+from probes.storage import mishaps
 from probes.storage.arrays import array_parameter
-from probes.storage.tables import LATENCY, RAW_OUTPUT, TABLE_OF, TABLES, Table
+from probes.storage.tables import LATENCY, RAW_OUTPUT, TABLE_OF, TABLES, TRACE, Table
 
 
 class Entry(NamedTuple):
@@ -40,14 +42,21 @@ def insert_parameters(table: Table, entries: Sequence[Entry]) -> list[Any]:
 _MARK_HOURS = """, marked AS (INSERT INTO rollup_due (hour, series)
     SELECT date_bin('1 hour', ts, 'epoch'), array_agg(series_id) FROM new GROUP BY 1)"""
 
-# The keys come back only when some rows were already there.
-_STATEMENTS = {
-    table.name: f"""WITH new AS ({insert_statement(table)} RETURNING series_id, ts)
-        {_MARK_HOURS if table is LATENCY else ""}
+_MARK_TRACES = ", marked AS (INSERT INTO trace_due SELECT min(ts), series_id FROM new GROUP BY 2)"
+
+
+@cache
+def _statement(name: str, with_mishaps: bool) -> str:
+    """The keys come back only when some rows were already there."""
+    table = next(table for table in TABLES if table.name == name)
+    returned, further = "series_id, ts", {LATENCY.name: _MARK_HOURS, TRACE.name: _MARK_TRACES}.get(name, "")
+    if with_mishaps:
+        in_body = "body ->> 'error' AS error, NULL::text AS own_test_host, 0 AS lost"
+        returned += ", error, own_test_host, lost" if table is LATENCY else f", {in_body}"
+        further += mishaps.TALLY
+    return f"""WITH new AS ({insert_statement(table)} RETURNING {returned}) {further}
         SELECT series_id, ts FROM new WHERE (SELECT count(*) FROM new) < %s
         UNION ALL SELECT count(*), NULL FROM new"""
-    for table in TABLES
-}
 
 
 def store(entries: Sequence[Entry]) -> list[Entry]:
@@ -58,8 +67,9 @@ def store(entries: Sequence[Entry]) -> list[Entry]:
     new: list[Entry] = []
     for table in TABLES:
         if mine := [entry for entry in ordered if TABLE_OF[entry.series.kind] is table]:
+            with_mishaps = any(result.outcome == "failed" or result.during_throughput for _, _, result in mine)
             with connection.cursor() as cursor:
-                cursor.execute(_STATEMENTS[table.name], [*insert_parameters(table, mine), len(mine)])
+                cursor.execute(_statement(table.name, with_mishaps), [*insert_parameters(table, mine), len(mine)])
                 rows = cursor.fetchall()
             if rows != [(len(mine), None)]:
                 inserted = {(series_id, time.timestamp()) for series_id, time in rows if time}
