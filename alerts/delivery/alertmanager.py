@@ -39,9 +39,12 @@ def labels(spec: Alertmanager, incident: Report) -> Labels:
     return {"alertname": "MeshglassIncident", **own, **spec.labels}
 
 
-def alerts(incident: Report, current: Labels, outdated: list[Labels], now: datetime) -> list[Alert]:
+def alerts(
+    incident: Report, current: Labels, outdated: list[Labels], now: datetime, simulated: bool = False
+) -> list[Alert]:
     notes = {
-        "summary": one_line(incident.summary),
+        "summary": "Simulated: " * simulated + one_line(incident.summary),
+        "simulated": "true" * simulated,
         "description": "\n".join(examples(incident)),
         "state": incident.state,
         "hosts": ", ".join(incident.hosts),

@@ -21,6 +21,7 @@ from alerts.delivery.outbox import wants_recoveries
 from alerts.delivery.spec import Alertmanager, Email, Webhook
 from alerts.incidents.models import Incident
 from alerts.incidents.report import Report, report
+from probes.catalog import current_catalog
 from probes.errors import MeshglassError
 from probes.locks import Lock, hold
 
@@ -134,7 +135,8 @@ def _pack(channel: Channel, now: datetime) -> _Parcel | None:
         # Fewest failures first, so that one which the far end chokes on holds up no other.
         notices = [min(due, key=lambda notice: notice.failures)]
     uid = notices[0].uid if len(notices) == 1 else uuid5(channel.uid, " ".join(str(one.uid) for one in notices))
-    letter = Letter(uid, [_item(notice, told.get(notice.incident_id or 0)) for notice in notices])
+    items = [_item(notice, told.get(notice.incident_id or 0)) for notice in notices]
+    letter = Letter(uid, items, current_catalog().mesh.simulated)
     return _Parcel(notices, _sender(channel, letter), letter)
 
 
@@ -187,11 +189,12 @@ def _pack_alerts(channel: Channel, spec: Alertmanager, notices: list[Notice], no
     concerned = Q(ended=False) | ~Q(labels=[]) | Q(incident__in=[notice.incident_id for notice in notices])
     follows = list(Told.objects.filter(concerned, channel=channel).select_related("incident"))
     alerts, posted, firing = [], [], []
+    simulated = current_catalog().mesh.simulated
     for told in follows:
         incident = report(told.incident)
         labels = alertmanager.labels(spec, incident)
         outdated = [one for one in told.labels if one != labels]
-        alerts += alertmanager.alerts(incident, labels, outdated, now)
+        alerts += alertmanager.alerts(incident, labels, outdated, now, simulated)
         # Noted before posting, since a post that seems to fail may have arrived.
         if labels not in told.labels:
             posted.append(Told(id=told.id, labels=[*outdated, labels]))

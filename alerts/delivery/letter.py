@@ -23,6 +23,7 @@ class Item(Struct, frozen=True, kw_only=True):
 class Letter(Struct, frozen=True):
     id: UUID  # the same on every attempt
     items: list[Item]  # several make a digest
+    simulated: bool = False
 
 
 class Undelivered(Exception):

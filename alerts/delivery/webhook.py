@@ -23,11 +23,12 @@ def send(spec: Webhook, letter: Letter) -> str:
         item.incident, page=link(item.incident.page), graph=item.incident.graph and link(item.incident.graph)
     )
     data = {"channel": spec.name, "title": words.title, "message": words.plain(), "note": item.text, "by": item.by}
+    marks = {"simulated": True} if letter.simulated else {}
     body = msgspec.json.encode(
         {
             "type": f"incident.{item.kind}" if incident else "test",
             "timestamp": item.time,
-            "data": data | {"missed": item.missed, "incident": incident},
+            "data": data | {"missed": item.missed, "incident": incident} | marks,
         }
     )
     message_id, now = f"msg_{letter.id.hex}", int(time.time())

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from alerts.delivery.letter import Item, Letter, link
 from alerts.incidents.models import rank
@@ -46,6 +47,14 @@ def one_line(text: str, most: int = 400) -> str:
 
 
 def word(letter: Letter) -> Words:
+    words = _word(letter)
+    if not letter.simulated:
+        return words
+    facts = [*words.facts, ("Simulated", "the results are generated, and no real network is affected")]
+    return replace(words, title=words.title.replace("] ", "] Simulated: ", 1), facts=facts)
+
+
+def _word(letter: Letter) -> Words:
     if len(letter.items) > 1:
         return _digest(letter.items)
     item = letter.items[0]

@@ -69,6 +69,8 @@ class Exposition:
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         moment = datetime.fromtimestamp(self.now, UTC)
+        if self.catalog.mesh.simulated:
+            yield _single("simulated", "Present only if the results are generated, not measured", 1)
         yield from self._cells()
         yield from self._grids()
         yield from self._hosts(moment)

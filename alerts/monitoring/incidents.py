@@ -29,7 +29,7 @@ def check_incidents(catalog: Catalog, question: Question, now: float) -> Answer:
         word, summary, items, details = _about_one(question.incident, question, moment)
     if (grouping := correlator(moment)).word != "OK":
         word, summary = worst([word, question.missing]), f"Out of date: {grouping.text}. Last known: {summary}"
-    return Answer(word, plugin_output(word, summary, items, details))
+    return Answer(word, plugin_output(word, summary, items, details)).marked(catalog.mesh.simulated)
 
 
 def _word(incident: Incident, question: Question) -> Word:

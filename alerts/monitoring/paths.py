@@ -41,13 +41,13 @@ def check_paths(catalog: Catalog, question: Question, now: float) -> Answer:
     _refuse_backwards(question, chosen[0][0])
     if question.grid is not None and question.source is not None and question.dest is not None:
         return check_pairs(catalog, [(question, chosen[0][0], chosen[0][1][0])], now)[0]
-    return _about_many(question, _tally(catalog, question, chosen, now))
+    return _about_many(question, _tally(catalog, question, chosen, now)).marked(catalog.mesh.simulated)
 
 
 def check_pairs(catalog: Catalog, pairs: Sequence[tuple[Question, Grid, SeriesInfo]], now: float) -> list[Answer]:
     cells = read_cells([pair[1:] for pair in pairs], now)
     return [
-        _about_one(question, *_as_asked(cell, reason, question, catalog))
+        _about_one(question, *_as_asked(cell, reason, question, catalog)).marked(catalog.mesh.simulated)
         for (question, *_), cell, reason in zip(pairs, cells, reasons(cells, catalog, now), strict=True)
     ]
 

@@ -128,6 +128,9 @@ class Answer:
     word: Word
     text: str
 
+    def marked(self, simulated: bool) -> "Answer":
+        return Answer(self.word, self.text.replace(" - ", " - [simulated] ", 1)) if simulated else self
+
 
 def unknown(reason: str) -> Answer:
     return Answer("UNKNOWN", plugin_output("UNKNOWN", reason))

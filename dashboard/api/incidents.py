@@ -19,6 +19,7 @@ from alerts.incidents import actions, search
 from alerts.incidents.models import Incident, Pass, Severity
 from alerts.incidents.report import report
 from dashboard import access
+from dashboard.api.simulated import labelled
 from dashboard.api.wire import body_as, reply, time_range
 from probes.catalog import Catalog, current_catalog
 from probes.errors import MeshglassError
@@ -89,7 +90,8 @@ def list_incidents(
         query["before"] = str(rows[limit - 1].id)
         following = f"{request.path}?{query.urlencode()}"
     total = found.count() if following or before else len(rows)
-    return reply({"incidents": list(map(report, rows[:limit])), "total": total, "next": following} | _freshness(now))
+    listed = {"incidents": list(map(report, rows[:limit])), "total": total, "next": following}
+    return reply(labelled(listed | _freshness(now)))
 
 
 def in_full(incident: Incident, catalog: Catalog) -> dict[str, Any]:
@@ -114,14 +116,14 @@ def in_full(incident: Incident, catalog: Catalog) -> dict[str, Any]:
 @router.get("incidents/{int:number}")
 def get_incident(request: HttpRequest, number: int) -> HttpResponse:
     """One incident, with its timeline, its notices and its worst cells."""
-    return reply(in_full(actions.find(number), current_catalog()) | _freshness(timezone.now()))
+    return reply(labelled(in_full(actions.find(number), current_catalog()) | _freshness(timezone.now())))
 
 
 def _act(request: HttpRequest, number: int, action: str, do: Callable[[Incident, str, datetime], str]) -> HttpResponse:
     caller = access.require(request, "operate")
     with actions.changing(number) as incident:
         access.audit(request, f"incident.{action}", str(number), do(incident, caller.name, timezone.now()))
-    return reply(in_full(incident, current_catalog()))
+    return reply(labelled(in_full(incident, current_catalog())))
 
 
 @router.post("incidents/{int:number}/acknowledge")

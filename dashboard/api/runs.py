@@ -11,6 +11,7 @@ from ninja import Router
 
 from alerts.cells import NotFound
 from dashboard import access
+from dashboard.api.simulated import labelled
 from dashboard.api.wire import body_as, reply
 from probes import ondemand
 from probes.catalog import Catalog, current_catalog
@@ -46,7 +47,7 @@ def _in_full(run: Run) -> HttpResponse:
     now = timezone.now()
     progress = 1 if run.status == Run.Status.DONE else min(1, max(0, (now - run.start) / (run.end - run.start)))
     timing = {"progress": round(progress, 2), "starts_in_s": max(0, round((run.start - now).total_seconds()))}
-    return reply(describe(run, current_catalog(), now) | timing | {"spec": run.spec, "result": run.result})
+    return reply(labelled(describe(run, current_catalog(), now) | timing | {"spec": run.spec, "result": run.result}))
 
 
 @router.post("runs")
@@ -106,4 +107,4 @@ def calendars(catalog: Catalog, now: datetime, only: str | None = None) -> list[
 @router.get("calendar")
 def get_calendar(request: HttpRequest, host: str | None = None) -> HttpResponse:
     """For each host: the share of its time that throughput tests take, and its runs each side of now."""
-    return reply({"hosts": calendars(current_catalog(), timezone.now(), host)})
+    return reply(labelled({"hosts": calendars(current_catalog(), timezone.now(), host)}))
