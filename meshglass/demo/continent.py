@@ -89,6 +89,7 @@ def _hosts() -> dict[str, Any]:
 
 def mesh_text() -> str:
     everyone = [site.code for site in SITES]
+    tracing = [code for code in everyone if code != _NO_AGENT]
     delay = {"metric": "delay", "warning": "baseline + 4ms", "critical": "baseline + 30ms", "confirm": 2}
     mesh = {
         "name": "Demo network",
@@ -98,13 +99,8 @@ def mesh_text() -> str:
             "owamp": {"kind": "latency", "mesh": everyone, "every": "2m"},
             "owamp-v6": {"kind": "latency", "mesh": list(_IPV6), "every": "2m", "ip_version": 6},
             "bulk": {"kind": "throughput", "mesh": list(map(bulk_host, everyone)), "every": "6h", "dscp": "scavenger"},
-            "path": {
-                "kind": "trace",
-                "tool": "tracepath",
-                "from": [code for code in everyone if code != _NO_AGENT],
-                "to": list(everyone),
-                "every": "30m",
-            },
+            "path": {"kind": "trace", "from": list(tracing), "to": list(everyone), "every": "30m"},
+            "pmtu": {"kind": "trace", "tool": "tracepath", "from": list(tracing), "to": list(everyone), "every": "2h"},
             "ping": {"kind": "rtt", "from": ["ams", "gva"], "to": list(everyone), "every": "5m"},
         },
         "grids": {
@@ -112,7 +108,7 @@ def mesh_text() -> str:
             "throughput": {"title": "Throughput", "test": "bulk", "warning": "70% of capacity"}
             | {"critical": "25% of capacity"},
             "delay": {"title": "One-way delay", "test": "owamp", **delay},
-            "mtu": {"title": "Path MTU", "test": "path", "metric": "mtu", "warning": 9000, "critical": 1280},
+            "mtu": {"title": "Path MTU", "test": "pmtu", "metric": "mtu", "warning": 9000, "critical": 1280},
             "route": {"title": "Route", "test": "path", "metric": "route"},
             "loss-v6": {"title": "Packet loss, IPv6", "test": "owamp-v6", "metric": "loss"},
             "delay-v6": {"title": "One-way delay, IPv6", "test": "owamp-v6", **delay},

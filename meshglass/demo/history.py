@@ -26,7 +26,7 @@ from meshglass.stack.datadir import DataDir
 from probes.catalog import Catalog, SeriesInfo, current_catalog
 from probes.inventory import note_facts
 from probes.mesh.model import LatencySpec, RttSpec, ThroughputSpec, TraceSpec
-from probes.models import Host, Series
+from probes.models import Host, Run, Series
 from probes.results import Result
 from probes.simulation import latency, throughput, traces
 from probes.simulation.noise import Floats
@@ -36,7 +36,7 @@ from probes.version import __version__
 
 _WITH_OUTPUT = 2  # of each series' newest results
 _INTERVALS_S = 2 * DAY
-_ALL_TRACES_S, _ONE_TRACE_IN_S = 3 * HOUR, 2 * DAY
+_ALL_TRACES_S, _ONE_TRACE_IN_S = 3 * HOUR, 3 * DAY
 
 
 def _progress(say: Callable[[str], None], what: str) -> Callable[[float], None]:
@@ -61,6 +61,7 @@ class _Filling:
             for key, newest, states, memory in SeriesState.objects.values_list("series", "newest", "states", "memory")
         }
         self.loader = Loader()
+        self.first_traces: dict[int, float] = {}
         self.recent: list[Entry] = []
         self.standings: list[Standing] = []
         self.final: list[Standing] = []
@@ -110,6 +111,8 @@ class _Filling:
     def _keep(self, info: SeriesInfo, results: list[Result]) -> list[tuple[float, Result]]:
         entries = [Entry(info, result.time.timestamp(), result) for result in results if result.time]
         self.loader.add_entries(entries[:-_WITH_OUTPUT])
+        if entries and info.kind == "trace":
+            self.first_traces[info.id] = entries[0].time
         spec, address = (
             self._catalog.mesh.tests[info.test].spec,
             self._world.network.address(info.dest, info.ip_version),
@@ -127,8 +130,14 @@ class _Filling:
         self.loader.add_samples(info.id, samples, raw, newest)
         self.recent.append(Entry(info, float(times[-1]), samples.result(len(times) - 1, detail=True)))
 
-    def mark_unfinished_hours(self) -> None:
+    def mark_due(self) -> None:
+        """As storing would have: the traces to search for changes, and the hours to roll up again."""
         with connection.cursor() as cursor:
+            cursor.execute(
+                """INSERT INTO trace_due (series_id, since)
+                   SELECT id, to_timestamp(at) FROM unnest(%s::int[], %s::float8[]) u(id, at)""",
+                [list(self.first_traces), list(self.first_traces.values())],
+            )
             cursor.execute(
                 """INSERT INTO rollup_due (hour, series)
                    SELECT date_bin('1 hour', to_timestamp(newest), 'epoch'), array_agg(series_id)
@@ -146,7 +155,14 @@ def _note_past_facts(catalog: Catalog, world: World, start: float, end: float) -
             Host.objects.filter(name=name).update(agent_version=__version__)
 
 
-def _set_due(catalog: Catalog, timetable: Timetable, now: float) -> None:
+def _fill_calendar(catalog: Catalog, timetable: Timetable, recent: Sequence[Entry], now: float) -> None:
+    Run.objects.scheduled().filter(status__in=[Run.Status.BOOKED, Run.Status.DISPATCHED]).delete()
+    runs = []
+    for info, at, _ in recent:
+        if isinstance(spec := catalog.mesh.tests[info.test].spec, ThroughputSpec):
+            slot = {"start": moment(at), "end": moment(at + spec.slot_s)}
+            runs.append(Run(series_id=info.id, **info.path._asdict(), **slot, status=Run.Status.DONE))
+    Run.objects.bulk_create(runs)
     due = [
         Series(id=info.id, due=moment(timetable.latest(info, now) + catalog.mesh.tests[info.test].every_s))
         for info in timetable.series
@@ -181,7 +197,7 @@ def bring_up_to_date(data: DataDir, record: Record, say: Callable[[str], None]) 
         filling.add(ways)
         progress(count / len(pairs))
     filling.loader.flush()
-    filling.mark_unfinished_hours()
+    filling.mark_due()
     changes = [
         Transition(series_id=series, grid=grid, time=moment(at), old=old, new=new)
         for at, series, grid, old, new in sorted(filling.changes)
@@ -195,14 +211,16 @@ def bring_up_to_date(data: DataDir, record: Record, say: Callable[[str], None]) 
     write_standings(filling.final)
     replay.correlate(end)
     Event.objects.filter(time__gte=moment(start)).update(to_deliver=False)
+    say("Storing the rest")
     filling.loader.finish()
     with transaction.atomic():
         store(filling.recent)
-    _set_due(catalog, timetable, end)
+    _fill_calendar(catalog, timetable, filling.recent, end)
     with connection.cursor() as cursor:
-        cursor.execute("SET synchronous_commit = on")
         cursor.execute("SET default_statistics_target = 10")
         cursor.execute("ANALYZE" if is_new else "ANALYZE alerts_seriesstate")
+    with connection.cursor() as cursor:
+        cursor.execute("SET synchronous_commit = on")  # the next commit takes all before it to the disk
     for _ in range(2):  # the first tells the centre their ports, which changes every plan
         agents.check_in(catalog, world)
     record.whole = True

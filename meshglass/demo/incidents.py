@@ -60,11 +60,11 @@ class Replay:
         self._catalog, self._world, self._timetable, self._told = catalog, world, timetable, told
 
     def _moments(self, standings: Iterable[Standing]) -> set[float]:
-        """Changes are gathered, over longer for slower tests, and longer still once a series has already changed."""
+        """Changes are gathered: over minutes where a fault begins or ends, and otherwise over longer."""
         moments, last = set(), dict[int, Standing]()
         for one in standings:
             before, last[one.series.id] = last.get(one.series.id), one
-            if _is_well(one) and (before is None or _is_well(before)):
+            if before is None or (_is_well(one) and _is_well(before)):
                 continue
             quick = self._catalog.mesh.tests[one.series.test].every_s <= 5 * MINUTE
             near = any(0 <= one.time - x < _MOST_APART_S for f in self._world.faults for x in (f.start, f.end))

@@ -10,6 +10,7 @@ from alerts.maintenance.models import Version, Window
 from alerts.maintenance.schedule import Schedule
 from alerts.maintenance.selection import Selection
 from dashboard import users
+from dashboard.models import Note
 from meshglass.demo.incidents import OPERATOR
 from meshglass.demo.stack import USER
 from meshglass.demo.story import DAY, HOUR, MINUTE, Episode
@@ -33,8 +34,13 @@ def _window(made: float, reason: str, selection: Selection, start: float, end: f
 def settle_in(catalog: Catalog, told: Sequence[Episode], anchor: float, password: str) -> None:
     users.add(USER, "administrator", password)
     for one in told:
+        if one.note:
+            when = moment(one.fault.end + 5 * MINUTE)
+            Note.objects.create(
+                source=one.pair[0], dest=one.pair[1], time=when, text=one.note, by=OPERATOR, written=when
+            )
         if one.planned:
-            start, end = one.fault.start - 10 * MINUTE, one.fault.end + 45 * MINUTE
+            start, end = one.fault.start - 10 * MINUTE, one.fault.end + 130 * MINUTE
             _window(start - DAY, one.planned, Selection(hosts=(str(one.fault.where),)), start, end)
     hour = anchor // HOUR * HOUR
     patched = Selection(pairs=(("ber", "prg"), ("prg", "ber")))

@@ -130,7 +130,7 @@ def _trend(samples: Samples) -> TrendAt:
     medians = samples.delay_ms[2]
 
     def at(time: float) -> Trend:
-        index = min(bisect_right(samples.times, time), len(medians) - 1)
+        index = max(0, bisect_right(samples.times, time) - 1)
         return Trend(float(samples.times[index]), float(medians[index]), float(medians[samples.disturbed.argmin()]))
 
     return at
