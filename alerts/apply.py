@@ -59,14 +59,15 @@ def apply_reading(reading: Reading, text: str, now: datetime, source: registry.S
 
 
 def _edits_lost(text: str, file: str) -> str | None:
-    newest = in_force()
-    if newest is None or newest.origin == "file":
-        return None
-    base = MeshRevision.objects.filter(origin="file").order_by("id").values_list("text", flat=True).last()
-    if not (lost := overwritten(base or "", newest.text, text)):
+    """Since this text was applied, or else a file of this name, or else any file."""
+    revisions = MeshRevision.objects.defer("mesh_json").order_by("id")
+    files = revisions.filter(origin="file")
+    base = files.filter(text=text).last() or files.filter(note=registry.printable(file)).last() or files.last()
+    edit, newest = revisions.exclude(origin="file").filter(id__gt=base.id if base else 0).last(), in_force()
+    if not edit or not newest or not (lost := overwritten(base.text if base else "", newest.text, text)):
         return None
     names = ", ".join(lost[:6]) + (f" and {len(lost) - 6:,} more" if len(lost) > 6 else "")
-    return f"{file} would undo edits made on the centre, the last {by_whom(newest)}: {names}"
+    return f"{file} would undo edits made on the centre, the last {by_whom(edit)}: {names}"
 
 
 def by_whom(revision: MeshRevision) -> str:

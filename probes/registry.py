@@ -17,9 +17,13 @@ class Source(NamedTuple):
     note: str = ""
 
 
+def printable(note: str) -> str:
+    return "".join(filter(str.isprintable, note[:300]))
+
+
 def install(old: Catalog, mesh: Mesh, text: str, now: datetime, source: Source | None = None) -> Catalog:
     author, origin, note = source or Source()
-    note = "".join(filter(str.isprintable, note[:300]))
+    note = printable(note)
     encoded = msgspec.json.encode(mesh).decode()
     MeshRevision.objects.create(applied=now, text=text, mesh_json=encoded, author=author, origin=origin, note=note)
     Host.objects.bulk_create([Host(name=name) for name in mesh.hosts], ignore_conflicts=True)

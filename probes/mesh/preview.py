@@ -1,6 +1,7 @@
 """What a mesh will cost, and how it differs from the one before."""
 
 import difflib
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
@@ -13,7 +14,9 @@ from probes.mesh.metrics import METRICS
 from probes.mesh.model import Grid, LatencySpec, Mesh
 from probes.results import SERVICE_KINDS, Kind
 from probes.text import plural
-from probes.units import format_bytes, format_seconds
+from probes.units import format_bps, format_bytes, format_seconds
+
+_UNIT = re.compile(r"(?<!_per)_s$|_bps$")
 
 # With indexes. Throughput is for a 10 s run, and a trace for 12 hops.
 _BYTES_PER_RESULT: dict[Kind, int] = {"latency": 180, "rtt": 170, "throughput": 1800, "trace": 600}
@@ -131,12 +134,20 @@ def _changed_fields(old: Struct, new: Struct) -> Iterator[str]:
         if before == after:
             continue
         if field == "limits" and isinstance(old, Grid) and isinstance(new, Grid) and _has_bands(old, new):
-            for level, was, becomes in zip(LEVELS, limit_words(old), limit_words(new), strict=True):
-                if was != becomes:
-                    yield f"{level} {was} -> {becomes}"
+            words = zip(LEVELS, limit_words(old), limit_words(new), strict=True)
+            changed = [f"{level} {was} -> {becomes}" for level, was, becomes in words if was != becomes]
+            yield from changed or ["limits changed"]  # by less than is shown
         elif isinstance(after, Struct) and type(before) is type(after):
             yield from _changed_fields(before, after)
         elif isinstance(after, Struct | tuple):
             yield f"{field} changed"
         else:
-            yield f"{field} {before} -> {after}"
+            yield f"{_UNIT.sub('', field)} {_shown(field, before)} -> {_shown(field, after)}"
+
+
+def _shown(field: str, value: object) -> str:
+    if value is None:
+        return "none"
+    if not isinstance(value, int | float) or not _UNIT.search(field):
+        return str(value)
+    return format_bps(value) if field.endswith("_bps") else format_seconds(value)

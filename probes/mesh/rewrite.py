@@ -71,6 +71,7 @@ class _Node:
 def _tree(text: str) -> _Node:
     open_nodes = [_Node(None, 0, 0)]
     for event in yaml.parse(text, document.LOADER):
+        assert event.start_mark and event.end_mark
         start, end = event.start_mark.index, event.end_mark.index
         if isinstance(event, yaml.CollectionEndEvent):
             node = open_nodes.pop()
@@ -92,7 +93,7 @@ class _Rewriter:
 
     def __init__(self, text: str) -> None:
         self.text, self.root = text, _tree(text)
-        self.anchors: dict[str, Any] = {}
+        self.anchors: dict[str | None, Any] = {}
 
     def whole(self, wanted: dict[str, Any]) -> str:
         return self.text[: self.root.start] + (self.patched(self.root, wanted) or "") + self.text[self.root.end :]

@@ -100,6 +100,7 @@ def test_an_exported_file_applies_with_further_changes(centre):
     edit(centre, add=host())
 
     assert centre.apply(stored(centre)["text"].replace("every: 10m", "every: 20m"))["applied"]
+    assert centre.admin.put("/api/v1/mesh", MESH).status_code == 409
 
 
 def test_a_change_of_comments_is_stored_and_leaves_cells_alone(centre):
