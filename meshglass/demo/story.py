@@ -13,7 +13,7 @@ MINUTE, HOUR, DAY = 60, 3600, 86400
 SEED = 1
 
 _LEAD_S = 7 * HOUR  # of calm at the start of the history, in which every test runs once
-_VISIT_AFTER_S, _VISIT_S, _VISIT_EVERY_S = 45, 6 * MINUTE, 45 * MINUTE
+_VISIT_AFTER_S, _VISIT_S, _VISIT_EVERY_S = 20, 6 * MINUTE, 45 * MINUTE
 _VISITS = 64
 
 
@@ -143,7 +143,8 @@ def visits(started: float, now: float) -> list[Fault]:
     first = started + _VISIT_AFTER_S
     done = max(0, int((now - first) // _VISIT_EVERY_S) - 1)
     starts = (first + number * _VISIT_EVERY_S for number in range(done, done + _VISITS))
-    return [Fault("link-loss", ("border.cph", "core.cph"), start, start + _VISIT_S, 0.02) for start in starts]
+    # On a host that runs no throughput tests: the judge would blame those, and their cells would stay red for hours.
+    return [Fault("link-loss", ("lon", "border.lon"), start, start + _VISIT_S, 0.02) for start in starts]
 
 
 def world(told: Iterable[Episode], more: Iterable[Fault] = ()) -> World:

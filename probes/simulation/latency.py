@@ -44,7 +44,7 @@ class Samples:
             duplicates=0,
             reordered=0,
             delay_ms=delay,
-            jitter_ms=delay and delay.jitter,
+            jitter_ms=delay.jitter if delay else None,
             histogram=_histogram(self.delay_ms[:, index], self.sent - lost) if delay and detail else None,
             clock_trusted=self.one_way or None,
             clock_error_ms=CLOCK_ERROR_MS if self.one_way else None,
