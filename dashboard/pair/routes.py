@@ -1,15 +1,22 @@
 """A pair's routes each way at some time."""
 
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 from dashboard.pair.ends import Pair
 from dashboard.pair.graphs import every_s
 from probes.catalog import SeriesInfo
+from probes.pathwatch import Route
 from probes.results import Result
 from probes.storage import paths, read
 
 _LOOK_BACK = timedelta(days=31)
+
+
+class _Found(NamedTuple):
+    series: SeriesInfo
+    before: Route | None
+    route: Route | Result | None
 
 
 def trace_at(info: SeriesInfo, moment: datetime) -> Result | None:
@@ -20,13 +27,31 @@ def trace_at(info: SeriesInfo, moment: datetime) -> Result | None:
     return None
 
 
+def _find(pair: Pair, info: SeriesInfo, moment: datetime, around_change: bool) -> _Found:
+    slack = timedelta(seconds=every_s(pair.catalog, info))
+    if around_change and (change := paths.change_near(info.id, moment, slack)):
+        return _Found(info, *change)
+    return _Found(info, None, trace_at(info, moment + slack if around_change else moment))
+
+
 def routes_at(pair: Pair, moment: datetime, around_change: bool) -> list[dict[str, Any]]:
-    """With `around_change`, a series that changed within one interval of that time also gives the route before."""
-    found = []
+    """One for each direction and family. Of several tests, one gives the hops and any may give the path MTU.
+
+    With `around_change`, a route that changed within one interval of that time comes with the route before.
+    """
+    ways: dict[tuple[bool, int], list[_Found]] = {}
     for info in pair.traces:
-        slack = timedelta(seconds=every_s(pair.catalog, info))
-        change = paths.change_near(info.id, moment, slack) if around_change else None
-        before, route = change or (None, trace_at(info, moment))
-        if route or info.active:
-            found.append(pair.names(info) | {"before": before, "route": route})
-    return found
+        if (found := _find(pair, info, moment, around_change)).route or info.active:
+            ways.setdefault((info in pair.forward, info.ip_version), []).append(found)
+
+    def rank(one: _Found) -> tuple[bool, bool, timedelta]:
+        distance = abs(one.route.time - moment) if one.route and one.route.time else timedelta.max
+        return one.before is None, one.route is None or one.route.hops is None, distance
+
+    routes = []
+    for tests in ways.values():
+        best, *others = sorted(tests, key=rank)
+        mtus = (one.route.path_mtu for one in (best, *(x for x in others if x.series.active)) if one.route)
+        shown = {"before": best.before, "route": best.route, "path_mtu": next(filter(None, mtus), None)}
+        routes.append(pair.names(best.series) | shown)
+    return routes

@@ -79,7 +79,7 @@ def _route(one: dict[str, Any]) -> Iterator[str]:
         yield f"{_heading(one)}: {f'the trace failed: {route.error}' if route else 'no trace'}"
         return
     outcome = ("reached" if route.reached else "not reached") + (
-        f", path MTU {route.path_mtu}" if route.path_mtu else ""
+        f", path MTU {one['path_mtu']}" if one["path_mtu"] else ""
     )
     yield f"{_heading(one)}, at {_utc(route.time)}: {outcome}"
     answered = max((ttl for ttl, hop in enumerate(route.hops, 1) if hop), default=0)

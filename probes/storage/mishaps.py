@@ -36,8 +36,8 @@ def between(series_ids: Sequence[int], start: datetime, end: datetime, grain: ti
             """SELECT series_id, kind, min(first), max(last), sum(amount)::bigint, max(detail) FROM mishap
                WHERE series_id = ANY(%(ids)s::int[]) AND ts > %(start)s - interval '1 hour' AND ts < %(end)s
                  AND last >= %(start)s AND first < %(end)s
-               GROUP BY series_id, kind, likeness, date_bin(%(grain)s, ts, 'epoch')
+               GROUP BY series_id, kind, likeness, date_bin(%(grain)s::interval, ts, 'epoch')
                ORDER BY series_id, kind, likeness, 3""",
-            {"ids": list(series_ids), "start": start, "end": end, "grain": grain},
+            {"ids": list(series_ids), "start": start, "end": end, "grain": f"{grain.total_seconds()} s"},
         )
         return list(map(Mishap._make, cursor.fetchall()))

@@ -119,8 +119,8 @@ def between(series_ids: Sequence[int], start: datetime, end: datetime, grain: ti
         cursor.execute(
             """SELECT series_id, kind, min(ts), max(ts), count(*), (array_agg(summary ORDER BY ts DESC))[1]
                FROM path_change WHERE series_id = ANY(%s::int[]) AND ts >= %s AND ts < %s
-               GROUP BY series_id, kind, date_bin(%s, ts, 'epoch')""",
-            [list(series_ids), start, end, grain],
+               GROUP BY series_id, kind, date_bin(%s::interval, ts, 'epoch')""",
+            [list(series_ids), start, end, f"{grain.total_seconds()} s"],
         )
         return list(map(Changes._make, cursor.fetchall()))
 

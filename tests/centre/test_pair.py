@@ -217,3 +217,12 @@ def test_the_summary_is_in_utc_with_counts_events_and_routes(centre):
     assert "lost 3 of 1,200 packets (0.25%); worst result 0.5%" in text
     assert "2026-03-02 09:55:00  a -> b, path: route changed at hop 2" in text
     assert "reached, path MTU 1500\n     1  198.51.100.1\n" in text
+
+
+def test_two_trace_tests_give_one_route_with_the_path_mtu(centre):
+    centre.apply(MESH.replace("grids:", "  pmtu: {kind: trace, from: a, to: b, every: 1h, tool: tracepath}\ngrids:"))
+    centre.post(trace(60, 1, 2), trace(1800, 1, 2, path_mtu=9000) | {"test": "pmtu"})
+
+    (one,) = centre.get("/api/v1/pairs/a/b/routes").json()["routes"]
+
+    assert (one["test"], one["path_mtu"]) == ("path", 9000)

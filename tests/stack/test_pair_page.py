@@ -19,8 +19,8 @@ ODD = "<img src=x> & 'é' #?%,"
 MESH = f"""name: Generated data
 simulated: true
 hosts:
-  a: {{ipv4: 192.0.2.1, ipv6: '2001:db8::1', site: A}}
-  b: {{ipv4: 192.0.2.2, ipv6: '2001:db8::2', site: B}}
+  a: {{address: 192.0.2.1, address6: '2001:db8::1', site: A}}
+  b: {{address: 192.0.2.2, address6: '2001:db8::2', site: B}}
   a-bulk: {{address: 192.0.2.11, site: A}}
   b-bulk: {{address: 192.0.2.12, site: B}}
   "{ODD}": 192.0.2.3
@@ -102,7 +102,8 @@ def spot(page, metric, index):
     """Where a point of the first line is on the screen."""
     return page.locator(f"[data-metric={metric}] canvas").evaluate(
         """(canvas, index) => {
-             const [point, box] = [Chart.getChart(canvas).getDatasetMeta(0).data.at(index), canvas.getBoundingClientRect()];
+             const point = Chart.getChart(canvas).getDatasetMeta(0).data.at(index);
+             const box = canvas.getBoundingClientRect();
              return [box.left + point.x, box.top + point.y];
            }""",
         index,
@@ -217,7 +218,7 @@ def test_a_change_of_route_is_marked_and_drawn_before_and_after(stack, page):
     page.locator("#strip [data-kind=route] a").click()
 
     expect(page.locator("#routes .differs .address")).to_have_text(["198.51.100.5gone", "198.51.100.9new"])
-    expect(page.locator("#routes .back")).to_contain_text("Unchanged")
+    expect(page.locator("#routes section.back")).to_contain_text("Unchanged")
 
 
 def test_a_point_opens_its_run_and_a_bucket_lists_its_runs(stack, page):

@@ -56,7 +56,7 @@ export function axisOf(group, measure, limits) {
     // Zero stands clear of the floor, so that a clean path has a line and a silent one has none.
     return { min: -0.25, max: measure.height(shown.at(-1)) + 0.1, ticks };
   }
-  if (!measure.extremes) return { suggestedMin: 0, suggestedMax: measure.limitScale ? Math.max(1, ...limits) : 1 };
+  if (!measure.extremes) return { suggestedMin: 0, suggestedMax: measure.limitScale ? Math.max(1, ...limits) : measure.minor ? 10 : undefined };
   // One slow packet must not flatten the rest: what is far above every quartile is marked at the top.
   const usual = [...column(group, measure.main), ...column(group, measure.band[1])];
   if (!usual.length) return {};

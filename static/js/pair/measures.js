@@ -2,11 +2,11 @@
 import { ms, percent, rate, short, whole } from "./format.js";
 
 // Logarithmic above this much loss and linear below, so that 0, 0.005% and 100% all show.
-const LOSS_KNEE = 0.0005;
+const LOSS_KNEE = 0.0002;
 const MOST_LABELS = 12;
 
 const loss = (title) => ({ title, metric: "loss", show: percent, main: "loss_percent", peak: "worst_loss_percent", height: (value) => Math.log10(1 + value / LOSS_KNEE) });
-const delay = (title, metric) => ({ title, metric, show: ms, main: "median_ms", band: ["p25_ms", "p75_ms"], extremes: ["min_ms", "max_ms"], about: "median, quartile band, minimum and maximum" });
+const delay = (title, metric) => ({ title, metric, show: ms, main: "median_ms", band: ["p25_ms", "p75_ms"], extremes: ["min_ms", "max_ms"], about: "median, quartiles, min and max" });
 const responseTime = { title: "Response time", metric: "time", show: ms, main: "time_ms", band: ["min_ms", "max_ms"] };
 const MEASURES = {
   throughput: [

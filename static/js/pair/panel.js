@@ -38,16 +38,18 @@ function limitsOf(group, measure, cells) {
   const own = cells.filter((cell) => (measure.label ? cell.label === measure.label : cell.metric === measure.metric) && group.some((one) => one.test === cell.test && one.source === cell.source));
   return LEVELS.flatMap((level) => {
     const set = own.filter((cell) => cell[level] !== null || cell[`${level}_range`]);
-    const alike = Map.groupBy(set, (cell) => cell[level] ?? cell[`${level}_range`]);
-    return [...alike].map(([limit, [cell]]) => {
-      const value = typeof limit === "number" ? limit * (measure.limitScale ?? 1) : null;
-      return { level, value, text: `${level} ${value === null ? `range ${limit}` : measure.show(value)}${alike.size > 1 ? ` from ${cell.source}` : ""}` };
-    });
+    const shown = (cell) => (cell[level] === null ? `range ${cell[`${level}_range`]}` : measure.show(Number((cell[level] * (measure.limitScale ?? 1)).toPrecision(3))));
+    return [...Map.groupBy(set.toSorted((a, b) => b.forward - a.forward), shown)].map(([text, [cell]], at) => ({
+      level,
+      value: cell[level] === null ? null : cell[level] * (measure.limitScale ?? 1),
+      labelled: !at,
+      text: at ? `(${text} ${cell.forward ? `over IPv${cell.ip_version}` : "back"})` : `${level} ${text}`,
+    }));
   });
 }
 
-function limitLine({ level, value }, measure) {
-  const label = { display: true, content: level, position: level === "warning" ? "start" : "end", padding: { x: 3, y: 0 }, font: { size: 10, weight: "normal" }, color: colour("--muted"), backgroundColor: colour("--card") };
+function limitLine({ level, value, labelled }, measure) {
+  const label = { display: labelled, content: level, position: level === "warning" ? "start" : "end", padding: { x: 3, y: 0 }, font: { size: 10, weight: "normal" }, color: colour("--muted"), backgroundColor: colour("--card") };
   return { type: "line", scaleID: "y", value: measure.height?.(value) ?? value, adjustScaleRange: false, borderColor: colour("--fill", level), borderWidth: 1, borderDash: [3, 3], drawTime: "beforeDatasetsDraw", label };
 }
 
@@ -66,7 +68,7 @@ export class Panel {
   constructor(measure) {
     this.heading = element("h2");
     this.readout = element("div", { class: "readout" });
-    this.empty = element("p", { class: "muted" }, "No results in this range");
+    this.empty = element("p", { class: "muted" });
     this.canvas = element("canvas", { role: "img" });
     const plot = element("div", { class: `chart${measure.minor ? " minor" : ""}` }, this.canvas, this.empty);
     this.node = element("section", { class: "panel", "data-metric": measure.metric }, this.heading, this.readout, plot);
@@ -88,12 +90,13 @@ export class Panel {
       `${distinct((one) => one.test)}, ${distinct((one) => `IPv${one.ip_version}`)}${group.some(({ active }) => active) ? "" : ", no longer run"}`,
       measure.about,
       bucket && `${duration(bucket)} a point`,
-      limits.map(({ text }) => text).join(", "),
+      limits.map(({ text }) => text).join(", ").replaceAll(", (", " ("),
       has("triangle") && (axis.clipped ? `▲ off the scale, up to ${measure.show(axis.clipped)}` : "▲ worst result"),
       has("crossRot") && "× failed run",
     ].filter(Boolean).join(" · ");
     refill(this.heading, measure.title, " ", element("span", { class: "muted" }, this.notes));
     this.canvas.ariaLabel = `${measure.title} over time`;
+    this.empty.textContent = `No results in this range. The test runs every ${duration(Math.round(group[0].every_s))}.`;
     this.empty.hidden = group.some((series) => series.points.length);
 
     const data = { datasets: drawings.flatMap(({ datasets }) => datasets) };

@@ -26,22 +26,23 @@ export function hopList(route, other = null, sign = "") {
 
 function column(title, route, other, sign) {
   if (!route) return element("p", { class: "muted" }, "No trace is kept from the month before this time.");
-  const heading = element("p", { class: "muted" }, title ? element("strong", {}, `${title} `) : null, stamp(route.time));
+  const heading = element("p", { class: "muted" }, title ? element("strong", { class: "when" }, `${title} `) : null, stamp(route.time));
   if (!route.hops) return element("div", {}, heading, element("p", {}, `The trace failed: ${route.error}`));
-  const mtu = route.path_mtu ? element("strong", {}, `Path MTU ${route.path_mtu}`) : "Path MTU not measured";
+  const mtu = route.path_mtu ? element("strong", { class: "nowrap" }, `Path MTU ${route.path_mtu}`) : "No path MTU";
   const stop = route.stopped_by ? `Refused by ${route.stopped_by.address} (${route.stopped_by.mark})` : route.reached ? "Reached" : "Not reached";
   return element("div", {}, heading, hopList(route, other, sign), element("p", {}, `${stop} · `, mtu));
 }
 
 function way(one, comparing) {
-  const { before, route } = one;
+  const { before } = one;
+  const route = one.route && { ...one.route, path_mtu: one.path_mtu };
   const columns = before ? [column("Before", before, route, "gone"), column("After", route, before, "new")] : [column(comparing ? "Unchanged" : "", route)];
   const title = element("h3", { class: `key ${strokeName(one)}` }, `${one.source} → ${one.dest} `, element("span", { class: "muted" }, `${one.test}, IPv${one.ip_version}`));
   return element("section", { class: `way ${strokeName(one)}` }, title, element("div", { class: "columns" }, columns));
 }
 
 function mtuRemark(routes) {
-  const mtu = (forward, version) => routes.find((one) => one.forward === forward && one.ip_version === version && one.route?.path_mtu)?.route.path_mtu;
+  const mtu = (forward, version) => routes.find((one) => one.forward === forward && one.ip_version === version)?.path_mtu;
   const version = [4, 6].find((one) => mtu(true, one) && mtu(false, one) && mtu(true, one) !== mtu(false, one));
   return version ? element("p", { class: "remark" }, element("span", { class: "badge warning" }, "MTU differs"), ` ${mtu(true, version)} this way and ${mtu(false, version)} back, over IPv${version}.`) : null;
 }
