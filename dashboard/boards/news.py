@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from django.conf import settings
-from django.db.models import Case, Count, Q, When
+from django.db.models import Case, Count, Q, TextField, Value, When
+from django.db.models.functions import Concat
 
 from alerts.incidents import search
 from alerts.incidents.models import Event, Incident, IncidentQuerySet, Member, Severity
@@ -54,7 +55,8 @@ def _wind_back(incidents: list[Incident], at: datetime) -> None:
     """Who had each at that moment, and how many paths. The summary and the severity stay the last that it had."""
     by_id = {incident.id: incident for incident in incidents}
     staying = Member.objects.filter(Q(left=None) | Q(left__gt=at), incident__in=by_id, joined__lte=at)
-    paths = dict(staying.values_list("incident").annotate(Count("series", distinct=True)))
+    ends = Concat("series__source", Value("/"), "series__dest", output_field=TextField())
+    paths = dict(staying.values_list("incident").annotate(paths=Count(ends, distinct=True)))
     for one in incidents:
         one.state, one.closed, one.paths = Incident.State.OPEN, None, paths.get(one.id, 0)
         one.owner, one.ticket, one.flapping, one.in_maintenance = "", "", False, False
@@ -82,13 +84,15 @@ def news(catalog: Catalog, choice: Choice, now: float, at: float | None) -> dict
         _wind_back(listed, moment)
     over = ours.filter(state=Incident.State.RESOLVED, closed__range=(moment - _OVERNIGHT, moment)).order_by("-closed")
     resolved = list(over[:_MOST_RESOLVED])
+    total = len(listed) if len(listed) < MOST_LISTED else going_on.count()
     return _freshness(datetime.fromtimestamp(now, UTC)) | {
         "now": now,
         "release": f"{_release()}{'-simulated' if catalog.mesh.simulated else ''}",
         "title": choice.title,
         "missing": choice.missing,
         "incidents": list(map(_brief, listed)),
-        "total": len(listed) if len(listed) < MOST_LISTED else going_on.count(),
+        "total": total,
+        "elsewhere": 0 if at or choice.whole_mesh else max(0, Incident.objects.open().count() - total),
         "resolved": list(map(_brief, resolved)),
         "resolved_total": len(resolved) if len(resolved) < _MOST_RESOLVED else over.count(),
     }

@@ -10,6 +10,8 @@ import { gridUrl } from "./view.js";
 
 const MOST_LINES = 48;
 const LEAST_PITCH = 13;
+const TOUCH_PITCH = 20;
+const PHONE_WIDTH = 600;
 const FEWEST_LINES = 6;
 
 export const tally = (counts) => NAMES.filter((state) => counts[state]).map((state) => element("span", {}, mark(state), counts[state].toLocaleString("en")));
@@ -25,6 +27,13 @@ export function follow(boards, { grids, hosts, at }) {
 
 export function arrangeChildren(parent, nodes) {
   if (nodes.length !== parent.children.length || nodes.some((node, index) => node !== parent.children[index])) parent.replaceChildren(...nodes);
+}
+
+// How many rows and columns fit. A phone groups rather than scrolls, which would hide a red column.
+function roomIn({ width, height, fills }, split) {
+  const lines = (pixels, pitch) => Math.min(MOST_LINES, Math.floor(pixels / pitch));
+  if (fills) return [lines(0.8 * height, LEAST_PITCH * (split ? 1.5 : 1)), lines(0.75 * width, LEAST_PITCH)];
+  return Array(2).fill(width < PHONE_WIDTH ? lines(0.75 * width, TOUCH_PITCH) : MOST_LINES);
 }
 
 export class Board {
@@ -76,7 +85,7 @@ export class Board {
       this.legend,
       meanings.map(([state, meaning]) => element("li", {}, mark(state), `${STATES[state].word}${meaning && `: ${meaning}`}`)),
       key("untested", view.q ? "Not tested, or no match" : "Not tested"),
-      this.data.at ? null : key("changed", `Changed in ${FRESH_MS / 60000} min`),
+      this.data.at ? null : key("changed", `Changed in the last ${FRESH_MS / 60000} min`),
       view.split ? key("halves", "Upper: row to column. Lower: the way back") : null,
     );
     refill(this.method, grid.method);
@@ -89,8 +98,7 @@ export class Board {
     if (mode === "list") return this.#use(PathList).draw(data, view);
     const fills = mode === "fill";
     const space = { width: plot.clientWidth, height: plot.clientHeight, fills };
-    const room = [space.height * 0.8, space.width * 0.75].map((pixels, side) =>
-      fills ? Math.min(MOST_LINES, Math.floor(pixels / LEAST_PITCH / (view.split && !side ? 1.5 : 1))) : MOST_LINES);
+    const room = roomIn(space, view.split);
     const cramped = [data.grid.sources.length, data.width].some((count, side) => room[side] < Math.min(count + 1, FEWEST_LINES));
     if (mode === "thumbnail" || cramped) return this.#use(Thumbnail).draw(data, view, space);
 

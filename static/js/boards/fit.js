@@ -12,10 +12,12 @@ export function fit({ rows, columns }, { width, height, fills }, split) {
   const label = clamp(Math.min(height / (rows.length + 4) / 1.22, width / (columns.length + 7) / 1.35, width / 26), fills ? 8 : 11, fills ? innerHeight / 32 : 15);
   const side = Math.ceil(clamp((Math.max(...rows.map(em)) + 0.6) * label, 3.6 * label, width / 4));
   const across = (spare) => Math.floor(clamp((width - side - spare - 2 * gap) / columns.length - gap, fills ? 4 : 18, fills ? innerHeight / 2.5 : 190));
-  const wanted = (Math.max(...columns.map(em)) + 0.2) * label;
+  const lengths = columns.map((line) => (em(line) + 0.5) * label);
+  const wanted = Math.max(...lengths);
   const slanted = wanted > across(0) && across(0) < 7 * label;
   const reach = Math.min(wanted, fills ? height / 5 : 11 * label, width / 4);
-  const overhang = slanted ? Math.ceil(Math.max(0, reach * Math.cos(SLANT) + label / 2 - across(0) / 2)) : 0;
+  const beyond = (length, index) => Math.min(length, reach) * Math.cos(SLANT) + label / 2 - (columns.length - index - 0.5) * across(reach);
+  const overhang = slanted ? Math.ceil(Math.max(0, ...lengths.map(beyond))) : 0;
   const head = Math.ceil(Math.max(2.2 * label, slanted ? reach * Math.sin(SLANT) + label : 0));
   const cellWidth = across(overhang);
   const cellHeight = Math.floor(clamp((height - head - 2 * gap) / rows.length - gap, fills ? 4 : split ? 26 : 17, Math.min(cellWidth * (split ? 1.5 : 1.1), fills ? innerHeight / 2.5 : 84)));

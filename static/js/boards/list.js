@@ -31,7 +31,7 @@ function refillRows(body, rows) {
 
 export class PathList {
   #page = 0;
-  #latest = 0;
+  #details = {};
 
   constructor() {
     [this.body, this.caption] = [element("tbody"), element("caption", { class: "muted" })];
@@ -57,17 +57,26 @@ export class PathList {
     this.#page = Math.max(0, Math.min(this.#page, last));
     const shown = positions.slice(this.#page * PAGE, (this.#page + 1) * PAGE);
 
-    const mine = ++this.#latest;
-    const url = withQuery("/api/v1/wall/cells", { grid: data.grid.name, positions: shown.join(), at: data.at && isoTime(1000 * data.at) });
-    const cells = shown.length ? await getJson(url).catch(() => []) : [];
-    if (mine !== this.#latest) return;
-    const details = new Map(cells.map((cell) => [`${cell.source}\n${cell.dest}`, cell]));
     refill(this.caption, last ? `Paths ${this.#page * PAGE + 1} to ${this.#page * PAGE + shown.length} of ${positions.length.toLocaleString("en")}` : plural(shown.length, "path"));
     this.pages.hidden = !last;
     this.turners.forEach((button, index) => (button.disabled = this.#page === [0, last][index]));
+    this.#drawRows(shown);
+
+    const url = withQuery("/api/v1/wall/cells", { grid: data.grid.name, positions: shown.join(), at: data.at && isoTime(1000 * data.at) });
+    this.url = url;
+    const cells = shown.length ? await getJson(url).catch(() => []) : [];
+    if (url !== this.url) return;
+    this.#details = { at: data.at, cells: new Map(cells.map((cell) => [`${cell.source}\n${cell.dest}`, cell])) };
+    this.#drawRows(shown);
+  }
+
+  // A reason shows only beside the state and the moment that it is about.
+  #drawRows(shown) {
+    const { data } = this;
     refillRows(this.body, shown.map((position) => {
       const [source, dest] = [data.grid.sources[Math.floor(position / data.width)], data.grid.dests[position % data.width]];
-      const { state = NAMES[data.ranks[position]], reason = "" } = details.get(`${source}\n${dest}`) ?? {};
+      const [state, detail] = [NAMES[data.ranks[position]], this.#details.cells?.get(`${source}\n${dest}`)];
+      const reason = detail?.state === state && this.#details.at === data.at ? detail.reason : "";
       const link = element("a", { href: pathUrl(source, dest, data) }, `${data.hosts.get(source).shown} to ${data.hosts.get(dest).shown}`);
       return element("tr", { "data-key": position }, element("th", { scope: "row" }, link), stateInWords(state), element("td", {}, reason));
     }));

@@ -64,11 +64,22 @@ export class Matrix {
 
     const { sizes, slanted, ...room } = fit(layout, space, view.split);
     for (const [name, pixels] of Object.entries(sizes)) this.node.style.setProperty(`--${name}`, `${pixels}px`);
-    this.node.className = ["matrix", slanted && "slanted", view.split && "split", picked.size && "picking"].filter(Boolean).join(" ");
+    for (const [name, on] of Object.entries({ slanted, split: view.split, picking: picked.size > 0 })) this.node.classList.toggle(name, on);
     this.node.setAttribute("aria-label", `${data.grid.title}: rows send, columns receive`);
     const context = JSON.stringify([room, data.at, layout.grouped && view]);
     cells.forEach((line, row) => line.forEach((cell, column) => cell.total && paint(this.#links[row][column], cell, data, view, room, context)));
+    const forward = cells.filter((_, row) => !view.split || row % 2 === 0);
+    this.node.querySelectorAll("[scope=row]").forEach((heading, row) => blame(heading, forward[row]));
+    this.node.querySelectorAll("[scope=col]").forEach((heading, column) => blame(heading, forward.map((line) => line[column])));
   }
+}
+
+// The name of a row or column that is mostly in one bad state takes its colour, to be read from across a room.
+function blame(heading, cells) {
+  const total = cells.reduce((sum, cell) => sum + cell.total, 0);
+  const state = NAMES.find((_, rank) => isProblem(rank) && cells.reduce((sum, { counts }) => sum + counts[rank], 0) > Math.max(2, total / 2));
+  const className = state ? `blamed ${state}` : "";
+  if (heading.className !== className) heading.className = className;
 }
 
 function paint(link, cell, data, view, { roomy, named }, context) {

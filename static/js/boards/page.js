@@ -22,16 +22,18 @@ const gridList = new GridList();
 const timeline = new Timeline(go);
 let [boards, view, shown] = [new Map(), readView(), first];
 
-function modeOf({ grid }) {
+// Cards are all of a kind, so that the page stays calm.
+function modeOf(grids) {
   if (layout === "single") return view.list ? "list" : "page";
-  const small = Math.max(grid.sources.length, grid.dests.length) <= MOST_IN_FULL;
-  return boards.size <= MOST_IN_FULL && (small || layout === "dashboard") ? "card" : "thumbnail";
+  const small = grids.every(({ grid }) => Math.max(grid.sources.length, grid.dests.length) <= MOST_IN_FULL);
+  return grids.length <= (small || layout === "dashboard" ? MOST_IN_FULL : 2) ? "card" : "thumbnail";
 }
 
 function drawBoards() {
   const every = [...boards.values()].map(({ data }) => data);
   const order = view.sort || (every.length > MOST_IN_FULL && layout === "overview" ? "worst" : "mesh");
   const grids = layout === "single" ? every : sortGrids(every.filter((data) => hasMatch(data, view)), order);
+  const mode = modeOf(grids);
   const listed = view.list && layout !== "single";
   const cards = listed ? [] : grids.map(({ grid }) => boards.get(grid.name));
   for (const board of boards.values()) if (!cards.includes(board)) board.rest();
@@ -39,13 +41,13 @@ function drawBoards() {
   if (listed) gridList.draw(grids, view);
   for (const board of cards) {
     board.node.classList.toggle("large", board.data.width > MOST_IN_FULL);
-    board.frame(view, modeOf(board.data));
+    board.frame(view, mode);
   }
-  for (const board of cards) board.draw(view, modeOf(board.data));
+  for (const board of cards) board.draw(view, mode);
   byId("empty").hidden = every.length > 0;
   byId("tools").hidden = !every.length;
   byId("unmatched").hidden = !every.length || grids.length > 0;
-  byId("key").hidden = !cards.some(({ node }) => node.dataset.mode === "thumbnail");
+  byId("key").hidden = !cards.length || mode !== "thumbnail";
   refreshTip();
 }
 

@@ -33,14 +33,14 @@ const note = (...children) => element("p", { class: "muted" }, ...children);
 function aboutPath(cell, { from, to }) {
   const { state, value, reason, limits, points, range, summary } = cell;
   const [source, dest] = [from.hosts[0], to.hosts[0]];
-  const recent = [range.length && [...new Set(range)].join(" to "), cell.sent && packets(cell)].filter(Boolean).join(" · ");
   const stoodIn = summary && [summary.value, summary.sent && packets(summary)].filter(Boolean).join(", ");
   return [
     source.shown !== source.label || dest.shown !== dest.label ? note(`${source.label} → ${dest.label}`) : "",
     element("p", { class: "verdict" }, mark(state), STATES[state].word, value ? element("b", {}, value) : ""),
     element("p", {}, reason, stoodIn ? ` In that ${cell.step_s > 3600 ? "day" : "hour"}: ${stoodIn}.` : ""),
     points.length ? sparkline(cell) : "",
-    points.length ? note(`Over ${lasting(1000 * cell.start, 1000 * cell.end)}: ${recent || "no value"}`) : "",
+    points.length ? note(`Over ${lasting(1000 * cell.start, 1000 * cell.end)}: ${[...new Set(range)].join(" to ") || "no value"}`) : "",
+    cell.sent ? note(packets(cell)) : "",
     note(Object.entries(limits).map(([level, text]) => `${STATES[level].word} ${text}`).join(" · ")),
   ];
 }

@@ -40,7 +40,7 @@ export class WallIncidents {
       if (1000 * now - new Date(incident.opened) < FRESH_MS) row.querySelector(".facts").append(element("span", { class: "badge new" }, "New"));
       return row;
     });
-    refill(this.heading, element("a", { href: "/incidents" }, total ? plural(total, "open incident") : "No open incidents"));
+    refill(this.heading, element("a", { href: "/incidents" }, total ? plural(total, "open incident") : "No open incidents"), news.elsewhere ? element("div", { class: "muted" }, `and ${news.elsewhere} on other grids`) : null);
     refill(this.list, rows);
 
     const overflows = () => this.list.scrollHeight > this.list.clientHeight + 1;
