@@ -24,7 +24,7 @@ def _basis(catalog: Catalog, host: Host) -> str:
     return f"{catalog.revision[1].timestamp() if catalog.revision else 0:.6f}-{broker.fingerprint(host)}-"
 
 
-def _plan_version(catalog: Catalog, host: Host) -> str:
+def plan_version(catalog: Catalog, host: Host) -> str:
     changed = Host.objects.aggregate(at=Max("contact_changed"))["at"]
     return f"{_basis(catalog, host)}{changed.timestamp() if changed else 0:.6f}"
 
@@ -68,7 +68,7 @@ def check_in(host: Host, status: CheckIn, catalog: Catalog, centre_host: str, no
         # Strictly after every earlier change, even if requests commit out of order.
         latest = Host.objects.aggregate(at=Max("contact_changed"))["at"] or now
         Host.objects.filter(pk=host.pk).update(contact_changed=max(now, latest + now.resolution))
-    version = _plan_version(catalog, host)
+    version = plan_version(catalog, host)
     if version == status.plan_version:
         return None
     return _plan(host, version, catalog, centre_host)

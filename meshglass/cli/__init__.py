@@ -35,7 +35,7 @@ for command in (
     *(measuring.probe, measuring.parse, responder.responder, doctor.doctor, lab.lab),
     *(
         command
-        for part in (demo, incidents, maintenance, thresholds, channels, nagios, accounts)
+        for part in (demo, mesh, incidents, maintenance, thresholds, channels, nagios, accounts)
         for command in part.commands
     ),
 ):

@@ -37,20 +37,8 @@ def up(mesh: Path | None, data: Path | None, listen: tuple[str, int | None]) -> 
     A file that would undo edits made in the browser is left unapplied, with a warning.
     """
     from meshglass.stack.up import Stack
-    from probes.client import CentreError
 
-    class KeepingEdits(Stack):
-        """A restart with the same old file must neither fail nor undo what was edited in the browser."""
-
-        def _apply(self, mesh: "MeshFile | None") -> None:
-            try:
-                super()._apply(mesh)
-            except CentreError as error:
-                if error.status != 409:
-                    raise
-                say(f"warning: the file was not applied, and the stored mesh goes on: {error}")
-
-    KeepingEdits(DataDir(data.absolute()) if data else DataDir.default(), listen, say).run(checked_mesh(mesh))
+    Stack(DataDir(data.absolute()) if data else DataDir.default(), listen, say).run(checked_mesh(mesh))
 
 
 @click.command()

@@ -33,7 +33,7 @@ _LISTENING = Listening(861, 862, 5201)
 def check_in(catalog: Catalog, world: World) -> None:
     for host in Host.objects.filter(name__in=world.network.hosts.keys() & catalog.mesh.hosts.keys()):
         if catalog.mesh.hosts[host.name].agent and world.is_up(host.name, now := time.time()):
-            version = fleet._plan_version(catalog, host)  # a plan itself would go unread
+            version = fleet.plan_version(catalog, host)  # a plan itself would go unread
             status = CheckIn(
                 agent_version=__version__,
                 plan_version=version,

@@ -144,7 +144,13 @@ class Stack:
         if mesh is None and self.centre.call("GET", "mesh")["text"] is not None:
             return
         mesh = mesh or MeshFile(self._default_mesh.name, self._default_mesh.read_text())
-        answer = self.centre.call("PUT", f"mesh?{urlencode({'file': mesh.name})}", mesh.text.encode(), 600)
+        try:
+            answer = self.centre.call("PUT", f"mesh?{urlencode({'file': mesh.name})}", mesh.text.encode(), 600)
+        except CentreError as error:
+            # A restart with the same old file must neither fail nor undo what was edited in the browser.
+            if error.status != 409:
+                raise
+            answer = {"warnings": [f"the file was not applied, and the stored mesh goes on: {error}"]}
         for warning in answer["warnings"]:
             self.say(f"warning: {warning}")
 
