@@ -106,7 +106,8 @@ def _symptom_of(grid: Grid) -> str:
     if grid.metric in (*LABELLED, "status"):
         return f"a problem with {grid.title}"
     metric = METRICS[grid.metric]
-    if grid.limits.warning_band or grid.limits.critical_band:
+    bands = filter(None, grid.limits.bands(metric.low_is_bad))
+    if any(band.inverted or (band.end if metric.low_is_bad else band.start) is not None for band in bands):
         return _SYMPTOMS.get(grid.metric) or f"unusual {metric.title}"
     return _SYMPTOMS.get(grid.metric) or f"{'low' if metric.low_is_bad else 'high'} {metric.title}"
 

@@ -184,6 +184,16 @@ def test_ping_and_throughput_join_the_loss_that_causes_them(centre):
     assert (len(incident["grids"]), told()) == (3, ["opened"])
 
 
+@pytest.mark.parametrize(("limit", "word"), [("50% of capacity", "Low"), ("500Mbps:2Gbps", "Unusual")])
+def test_a_limit_on_one_side_says_which_side(centre, limit, word):
+    tests = "  bulk: {kind: throughput, mesh: all, every: 2m, duration: 1s, bandwidth: 1Gbps}\n"
+    world = World(centre, 2, tests, f"  speed: {{test: bulk, warning: '{limit}', critical: 1Mbps}}\n")
+    world.faults.append(lambda _, source, dest: dest == "h2" and {"throughput_bps": 1e8})
+    world.run(120)
+
+    assert world.summaries() == [f"{word} throughput from h1 to h2"]
+
+
 def test_unrelated_faults_stay_apart(centre):
     world = World(centre, 9)
     world.lose(30, into("h3"))
