@@ -28,9 +28,9 @@ function column(title, route, other, sign) {
   if (!route) return element("p", { class: "muted" }, "No trace is kept from the month before this time.");
   const heading = element("p", { class: "muted" }, title ? element("strong", { class: "when" }, `${title} `) : null, stamp(route.time));
   if (!route.hops) return element("div", {}, heading, element("p", {}, `The trace failed: ${route.error}`));
-  const mtu = route.path_mtu ? element("strong", { class: "nowrap" }, `Path MTU ${route.path_mtu}`) : "No path MTU";
+  const mtu = route.path_mtu ? element("strong", { class: "nowrap" }, `Path MTU ${route.path_mtu}`) : title === "Before" ? null : "Path MTU not measured";
   const stop = route.stopped_by ? `Refused by ${route.stopped_by.address} (${route.stopped_by.mark})` : route.reached ? "Reached" : "Not reached";
-  return element("div", {}, heading, hopList(route, other, sign), element("p", {}, `${stop} · `, mtu));
+  return element("div", {}, heading, hopList(route, other, sign), element("p", {}, stop, mtu && " · ", mtu));
 }
 
 function way(one, comparing) {
