@@ -112,10 +112,9 @@ class Past:
                     judge(memory, grid, limits, result, time)
                 if memory.time >= self.at - grid.stale_after_s:
                     # So few results cannot say what the baseline was, nor whether it was flapping.
-                    unknown = {"votes": [], "baseline": None, "flapping": False}
-                    cell.memory = msgspec.structs.replace(
-                        memory, state=cell.measured_state, since=cell.memory.since, **unknown
-                    )
+                    memory.votes, memory.baseline, memory.flapping = [], None, False
+                    memory.state, memory.since = cell.measured_state, cell.memory.since
+                    cell.memory = memory
 
     def cells(self, series: Sequence[SeriesInfo]) -> list[Cell]:
         recorded = self._recorded(series)

@@ -10,7 +10,7 @@ import { gridUrl } from "./view.js";
 
 const MOST_LINES = 48;
 const LEAST_PITCH = 13;
-const TOUCH_PITCH = 20;
+const TOUCH_PITCH = 28;
 const PHONE_WIDTH = 600;
 const FEWEST_LINES = 6;
 
