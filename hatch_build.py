@@ -11,7 +11,6 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 BROWSER_FILES = {
     "chart.js": ["dist/chart.umd.min.js", "dist/chart.umd.min.js.map", "LICENSE.md"],
     "@kurkle/color": ["LICENSE"],  # Chart.js bundles it
-    "chartjs-adapter-luxon": ["dist/chartjs-adapter-luxon.umd.min.js", "LICENSE.md"],
     "chartjs-plugin-annotation": ["dist/chartjs-plugin-annotation.min.js", "LICENSE.md"],
     "luxon": ["build/global/luxon.min.js", "build/global/luxon.min.js.map", "LICENSE.md"],
 }

@@ -40,7 +40,7 @@ class Change(Struct, forbid_unknown_fields=True):
     ticket: str | None = None
 
 
-def _freshness(now: datetime) -> dict[str, float | None]:
+def freshness(now: datetime) -> dict[str, float | None]:
     """No incidents means nothing unless something is looking for them."""
     checked = Pass.objects.values_list("time", flat=True).first()
     checked_s = None if checked is None else (now - checked).total_seconds()
@@ -91,7 +91,7 @@ def list_incidents(
         following = f"{request.path}?{query.urlencode()}"
     total = found.count() if following or before else len(rows)
     listed = {"incidents": list(map(report, rows[:limit])), "total": total, "next": following}
-    return reply(labelled(listed | _freshness(now)))
+    return reply(labelled(listed | freshness(now)))
 
 
 def in_full(incident: Incident, catalog: Catalog) -> dict[str, Any]:
@@ -116,7 +116,7 @@ def in_full(incident: Incident, catalog: Catalog) -> dict[str, Any]:
 @router.get("incidents/{int:number}")
 def get_incident(request: HttpRequest, number: int) -> HttpResponse:
     """One incident, with its timeline, its notices and its worst cells."""
-    return reply(labelled(in_full(actions.find(number), current_catalog()) | _freshness(timezone.now())))
+    return reply(labelled(in_full(actions.find(number), current_catalog()) | freshness(timezone.now())))
 
 
 def _act(request: HttpRequest, number: int, action: str, do: Callable[[Incident, str, datetime], str]) -> HttpResponse:

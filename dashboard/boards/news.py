@@ -12,7 +12,7 @@ from django.db.models.functions import Concat
 
 from alerts.incidents import search
 from alerts.incidents.models import Event, Incident, IncidentQuerySet, Member, Severity
-from dashboard.api.incidents import _freshness
+from dashboard.api.incidents import freshness
 from dashboard.boards.choice import Choice
 from probes.catalog import Catalog
 from probes.version import __version__
@@ -85,7 +85,7 @@ def news(catalog: Catalog, choice: Choice, now: float, at: float | None) -> dict
     over = ours.filter(state=Incident.State.RESOLVED, closed__range=(moment - _OVERNIGHT, moment)).order_by("-closed")
     resolved = list(over[:_MOST_RESOLVED])
     total = len(listed) if len(listed) < MOST_LISTED else going_on.count()
-    return _freshness(datetime.fromtimestamp(now, UTC)) | {
+    return freshness(datetime.fromtimestamp(now, UTC)) | {
         "now": now,
         "release": f"{_release()}{'-simulated' if catalog.mesh.simulated else ''}",
         "title": choice.title,
