@@ -13,6 +13,7 @@ from ninja import Router
 from alerts.cells import select
 from alerts.snapshot import Snapshot, layout_of, snapshot
 from dashboard import present
+from dashboard.api.simulated import labelled
 from dashboard.api.wire import reply, time_range
 from dashboard.boards import compact, detail, news
 from dashboard.boards.choice import choose, past_moment
@@ -33,8 +34,8 @@ def _about(grid: Grid) -> dict[str, object]:
 def list_grids(request: HttpRequest) -> HttpResponse:
     """Every grid, with how many cells are in each state."""
     catalog, now = current_catalog(), time.time()
-    grids = catalog.mesh.grids.values()
-    return reply({"grids": [_about(grid) | {"counts": snapshot(catalog, grid, now).counts} for grid in grids]})
+    grids = [_about(grid) | {"counts": snapshot(catalog, grid, now).counts} for grid in catalog.mesh.grids.values()]
+    return reply(labelled({"grids": grids}, catalog))
 
 
 def _between(source: str | None, dest: str | None) -> Callable[[Catalog, Grid], list[SeriesInfo]]:
@@ -46,10 +47,10 @@ def get_grid(
     request: HttpRequest, name: str, source: str | None = None, dest: str | None = None, at: str | None = None
 ) -> HttpResponse:
     """A grid's cells: source, dest, state, value, unit and reason. With `at`, as they were at that time."""
-    moment = past_moment(at, now := time.time())
-    _, grid, cells = detail.explained(current_catalog(), name, _between(source, dest), now, moment)
+    catalog, moment = current_catalog(), past_moment(at, now := time.time())
+    then, grid, cells = detail.explained(catalog, name, _between(source, dest), now, moment)
     when = {} if moment is None else {"at": datetime.fromtimestamp(moment, UTC)}
-    return reply(_about(grid) | when | {"cells": [present.cell(*one) for one in cells]})
+    return reply(labelled(_about(grid) | when | {"cells": [present.cell(*one) for one in cells]}, catalog, then))
 
 
 # The routes below are the pages' own. They may change with any release.

@@ -1,8 +1,9 @@
 from typing import Any
 
-from probes.catalog import current_catalog
+from probes.catalog import Catalog, current_catalog
 
 
-def labelled(answer: dict[str, Any]) -> dict[str, Any]:
-    """An answer that holds generated data says so."""
-    return answer | {"simulated": True} if current_catalog().mesh.simulated else answer
+def labelled(answer: dict[str, Any], *catalogs: Catalog) -> dict[str, Any]:
+    """An answer that holds generated data says so. Giving the catalogs that it was read from saves a query."""
+    simulated = any(catalog.mesh.simulated for catalog in catalogs or [current_catalog()])
+    return answer | {"simulated": True} if simulated else answer

@@ -1,5 +1,7 @@
 """Whatever leaves a simulated mesh says so, and nothing else does."""
 
+from datetime import UTC, datetime
+
 import pytest
 
 from tests.centre.conftest import MESH, clean_results
@@ -19,8 +21,10 @@ def test_checks_metrics_and_answers(centre, simulated):
         assert (" - [simulated] " in centre.nagios(path, **query)[1].splitlines()[0]) == simulated
     assert centre.nagios("loss/a/b")[1].startswith("MESHGLASS OK - ")
     assert (b"\nmeshglass_simulated 1.0\n" in centre.get("/metrics").content) == simulated
-    for route in ("incidents", f"incidents/{incident().id}", "hosts", "hosts/a", "calendar"):
+    for route in ("incidents", f"incidents/{incident().id}", "hosts", "hosts/a", "calendar", "grids", "grids/loss"):
         assert centre.get(f"/api/v1/{route}").json().get("simulated", False) == simulated
+    replayed = centre.get(f"/api/v1/grids/loss?at={datetime.now(UTC):%FT%T.%f}").json()
+    assert ("at" in replayed, replayed.get("simulated", False)) == (True, simulated)
 
 
 def test_notices(centre, simulated):
