@@ -124,6 +124,18 @@ def test_a_red_cell_is_explained_with_its_incident_and_its_neighbours(stack, pag
     expect(page.get_by_role("dialog")).to_contain_text("60 of 600 packets lost")
 
 
+def test_present_states_do_not_pass_for_those_of_a_past_range(stack, page):
+    for query, labelled in (("?start=2020-01-01T00:00:00Z&end=2020-01-02T00:00:00Z", True), ("", False)):
+        visit(page, stack, query)
+        expect(page.get_by_text("Now, not in this range")).to_be_visible(visible=labelled)
+        expect(page.locator(".now").first).to_be_visible(visible=labelled)
+
+
+def test_a_seldom_measured_cell_opens_on_a_range_that_holds_results(stack, page):
+    visit(page, stack, "?grid=speed", "a-bulk/b-bulk")
+    expect(page.locator("#ranges [aria-current]")).to_have_text("Day")
+
+
 def test_graphs_share_an_axis_and_a_cursor_and_show_the_least_loss(stack, page):
     visit(page, stack)
 

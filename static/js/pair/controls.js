@@ -4,7 +4,7 @@ import { showError } from "../forms.js";
 import { fromField, period, toField } from "./format.js";
 import { zoomIn } from "./gestures.js";
 import { graphs } from "./graphs.js";
-import { FAMILIES, NO_RANGE, byId, family, go, isLive, iso, link, move, query, zone } from "./view.js";
+import { FAMILIES, NO_RANGE, byId, family, go, isLive, iso, link, move, query, rangeQuery, zone } from "./view.js";
 
 const RANGES = { "1h": "Hour", "6h": "6 hours", "1d": "Day", "7d": "Week", "30d": "Month", "1y": "Year" };
 const MOVES = { earlier: () => move(graphs.span, -0.5), later: () => move(graphs.span, 0.5), out: () => move(graphs.span, 0, 2), in: zoomIn };
@@ -17,7 +17,7 @@ function drawChoices(parent, choices) {
 }
 
 export function drawControls() {
-  const current = query().has("start") || !isLive() ? null : query().get("range") ?? "1h";
+  const current = query().has("start") || !isLive() ? null : rangeQuery().range;
   drawChoices(byId("ranges"), Object.entries(RANGES).map(([range, name]) => [name, link({ ...NO_RANGE, range }), range === current]));
   byId("families").hidden = FAMILIES.length < 2;
   drawChoices(byId("families"), [4, 6, "both"].map((ip) => [ip === "both" ? "Both" : `IPv${ip}`, link({ ip }), ip === family()]));

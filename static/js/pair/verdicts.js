@@ -1,7 +1,7 @@
 // Why the cell has its colour, and how every other grid stands, each way.
 import { STATES, element, mark, refill, worstFirst } from "../dom.js";
 import { period } from "./format.js";
-import { byId, inFamily, ofFamily, query, zone } from "./view.js";
+import { byId, inFamily, isLive, ofFamily, query, zone } from "./view.js";
 
 // The cell that was clicked, or its twin in the family shown, or else the worst.
 export function leadOf(cells) {
@@ -22,6 +22,8 @@ export function drawVerdicts({ cells, incidents }) {
     const own = ofFamily(cells).filter((cell) => cell.forward === forward);
     refill(byId(id), own.length ? own.map(row) : element("li", { class: "muted" }, "No test runs in this direction."));
   }
+  // States are always today's, and must not pass for those of a past range.
+  for (const label of document.querySelectorAll(".now")) label.hidden = isLive();
   const lead = leadOf(cells);
   byId("why").hidden = !lead;
   if (!lead) return;
@@ -30,15 +32,15 @@ export function drawVerdicts({ cells, incidents }) {
   const heading = `${lead.title}${lead.forward ? "" : `, ${lead.source} → ${lead.dest}`}: ${lead.state === "maintenance" ? "" : `${STATES[lead.state].word}. `}`;
   const holdsLead = (incident) => incident.cells.some(({ grid, source }) => grid === lead.grid && source === lead.source);
   // A green lead must not pass for the whole pair.
-  const worse = lead.state === "ok" ? cells.filter((cell) => ["critical", "warning"].includes(cell.state)).toSorted(worstFirst)[0] : null;
+  const worse = lead.state === "ok" ? cells.filter((cell) => ["critical", "warning", "failed", "stale"].includes(cell.state)).toSorted(worstFirst)[0] : null;
   refill(
     byId("why"),
     mark(lead.state),
     element(
       "div",
       {},
-      element("p", {}, element("strong", {}, heading), lead.reason),
-      worse ? element("p", { class: "incident" }, `But ${worse.title} is ${worse.state} on ${worse.source} → ${worse.dest}, over IPv${worse.ip_version}.`) : null,
+      element("p", {}, isLive() ? null : element("span", { class: "badge" }, "Now, not in this range"), " ", element("strong", {}, heading), lead.reason),
+      worse ? element("p", { class: "incident" }, `But ${worse.title} ${worse.state === "failed" ? "could not be tested" : `is ${worse.state}`} on ${worse.source} → ${worse.dest}, over IPv${worse.ip_version}.`) : null,
       incidents.toSorted((a, b) => holdsLead(b) - holdsLead(a)).map(incidentLine),
     ),
   );

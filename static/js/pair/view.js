@@ -6,11 +6,18 @@ export const byId = (id) => document.getElementById(id);
 export const query = () => new URLSearchParams(location.search);
 export const isLive = () => !query().has("end");
 export const iso = (ms) => new Date(Math.round(ms / 1000) * 1000).toISOString().replace(".000", "");
-export const rangeQuery = () => Object.fromEntries([...query()].filter(([key]) => ["range", "start", "end"].includes(key)));
 export const NO_RANGE = { range: null, start: null, end: null, open: null };
 
 const SHORTEST_MS = 30_000;
 const LONGEST_MS = 5 * 365 * 86_400_000;
+
+// Long enough to hold a few results of the cell that was clicked: an hour may hold no throughput run.
+function usualRange() {
+  const clicked = first.cells.find((cell) => cell.grid === query().get("grid"));
+  const hours = (3 * (first.series.find((one) => one.active && one.test === clicked?.test)?.every_s ?? 0)) / 3600;
+  return hours <= 1 ? "1h" : hours <= 6 ? "6h" : hours <= 24 ? "1d" : hours <= 168 ? "7d" : "30d";
+}
+export const rangeQuery = () => ({ range: usualRange(), ...Object.fromEntries([...query()].filter(([key]) => ["range", "start", "end"].includes(key))) });
 
 export function api(path, parameters = {}) {
   return `/api/v1/pairs/${encodeURIComponent(first.source)}/${encodeURIComponent(first.dest)}${path}?${new URLSearchParams({ join: true, ...parameters })}`;
