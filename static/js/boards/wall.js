@@ -27,8 +27,9 @@ function drawTabs(current) {
   const room = Math.min(MOST_TABS, Math.floor(tabs.clientWidth / (11 * parseFloat(getComputedStyle(tabs).fontSize))));
   const listed = screens.length < 2 ? [] : every.length <= room ? every : sortGrids(every, "worst").slice(0, Math.max(0, room - 1));
   const others = sortGrids(every.filter((data) => !listed.includes(data)), "worst");
+  // A number beside a mark counts that state alone, as in every tally.
   const tab = ({ grid, worst, problems }) =>
-    element("button", { type: "button", value: grid.name, "aria-pressed": current.includes(grid) }, mark(worst), element("span", {}, grid.name), problems ? element("b", {}, problems.toLocaleString("en")) : null);
+    element("button", { type: "button", value: grid.name, "aria-pressed": current.includes(grid) }, mark(worst), element("span", {}, grid.name), problems ? element("b", {}, grid.counts[worst].toLocaleString("en")) : null);
   refill(tabs, listed.map(tab), screens.length > 1 && others.length ? element("span", {}, mark(others[0].worst), ` ${others.length} more`) : null);
   pause.hidden = screens.length < 2;
 }
