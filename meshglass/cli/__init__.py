@@ -8,6 +8,7 @@ from meshglass.cli import (
     accounts,
     channels,
     demo,
+    diagnose,
     doctor,
     incidents,
     lab,
@@ -35,7 +36,7 @@ for command in (
     *(measuring.probe, measuring.parse, responder.responder, doctor.doctor, lab.lab),
     *(
         command
-        for part in (demo, mesh, incidents, maintenance, thresholds, channels, nagios, accounts)
+        for part in (demo, diagnose, mesh, incidents, maintenance, thresholds, channels, nagios, accounts)
         for command in part.commands
     ),
 ):

@@ -1,0 +1,30 @@
+"""What a diagnosis says. Hosts are named as the results name them."""
+
+from datetime import datetime
+
+from msgspec import Struct, field
+
+
+class Link(Struct, frozen=True):
+    """One way, named by the addresses that traces show. None is a silent hop."""
+
+    start: str | None = field(name="from")
+    end: str | None = field(name="to")
+
+
+class Finding(Struct, frozen=True, kw_only=True):
+    """One fault."""
+
+    cause: str
+    summary: str
+    suspects: list[Link] = []  # all the links that the data cannot tell apart, and no more
+    hosts: list[str] = []  # at fault
+    pairs: list[tuple[str, str]] = []  # affected
+    since: datetime | None = None
+    until: datetime | None = None  # if it had ended before the newest results
+    confidence: float | None = None  # that the fault is among the suspects
+    evidence: list[str] = []
+    against: list[str] = []
+    also_changed: list[str] = []
+    cost: str | None = None  # to TCP
+    next_step: str = ""
