@@ -1,0 +1,127 @@
+"""Probe results as columns, each row placed on the route that it took."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+from numpy.typing import NDArray
+
+from alerts.diagnosis.link_graph import Graph, Trace
+from alerts.diagnosis.located import Pair
+from probes.results import Result
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Flags = NDArray[np.bool_]
+
+_MOST_BINS = 48
+_COLUMNS = 6
+
+
+class Table:
+    """One IP version's results. A series has a row of time, sent, lost, least ms, typical ms and routers for each."""
+
+    def __init__(self) -> None:
+        self.traces: dict[Pair, list[Trace]] = defaultdict(list)
+        self.series: dict[tuple[Pair, bool], list[Floats]] = defaultdict(list)  # by pair, and whether round-trip
+
+    def add(self, results: Iterable[Result]) -> None:
+        rows: dict[tuple[str, str, str], list[float | None]] = defaultdict(list)
+        for one in results:
+            source, dest, kind, time, hops = one.source, one.dest, one.kind, one.time, one.hops
+            if one.outcome != "measured" or source is None or dest is None or time is None or source == dest:
+                continue
+            if kind == "latency" or kind == "rtt":
+                if one.sent and one.lost is not None and one.during_throughput is None:
+                    delay = one.delay_ms
+                    least, typical = (delay.min, delay.typical) if delay else (None, None)
+                    routers = hops if isinstance(hops, int) else None
+                    rows[source, dest, kind] += time.timestamp(), one.sent, one.lost, least, typical, routers
+            elif kind == "trace" and isinstance(hops, list) and any(hops):
+                self.traces[source, dest].append(Trace(time.timestamp(), hops, bool(one.reached)))
+        for (source, dest, name), values in rows.items():
+            self.series[(source, dest), name == "rtt"].append(np.array(values, float).reshape(-1, _COLUMNS))
+
+
+@dataclass(frozen=True)
+class Track:
+    """A pair, for as long as it kept one route."""
+
+    pair: Pair
+    round_trip: bool
+    traced: bool
+    confirmed: float  # the time of the last trace, if there were several
+
+
+def _spell_of(graph: Graph, pair: Pair, times: Floats) -> Ints:
+    """-1 between the last trace of one route and the first of the next, when the route is not known."""
+    spells = graph.spells.get(pair, [])
+    edges = [edge for spell in spells for edge in (spell.first, spell.last + 1e-3)][1:-1]
+    place = np.searchsorted(edges, times, side="right")
+    # The first result on a new route began on the old one, and may hold the loss of the change.
+    unsure = place % 2 == 1
+    unsure[1:] |= place[1:] != place[:-1]
+    return np.where(unsure, -1, place // 2)
+
+
+class Rows:
+    """Sorted by track, then time."""
+
+    def __init__(self, table: Table, graph: Graph) -> None:
+        self.tracks: list[Track] = []
+        blocks: list[Floats] = []
+        routes: list[list[int]] = []
+        for (pair, round_trip), pieces in sorted(table.series.items()):
+            back = pair[1], pair[0]
+            if round_trip and (pair, False) in table.series and (back, False) in table.series:
+                continue
+            block = np.concatenate(pieces) if pieces[1:] else pieces[0]
+            block = block[block[:, 0].argsort(kind="stable")]
+            ways = [pair, back] if round_trip else [pair]
+            split = [([0] * len(ways), block)]
+            if any(len(graph.spells.get(way, ())) > 1 for way in ways):
+                spells = np.array([_spell_of(graph, way, block[:, 0]) for way in ways]).T
+                known = np.unique(spells[spells.min(axis=1) >= 0], axis=0)
+                split = [(each.tolist(), block[(spells == each).all(axis=1)]) for each in known]
+            seen = graph.spells.get(pair)
+            confirmed = seen[-1].last if seen and seen[-1].last > seen[0].first else math.inf
+            for numbers, part in split:
+                route = graph.route(pair, numbers[0])
+                routes.append(list({*route, *graph.route(back, numbers[1])}) if round_trip else route)
+                self.tracks.append(Track(pair, round_trip, all(map(graph.is_traced, ways)), confirmed))
+                blocks.append(part)
+        lengths = np.array([len(block) for block in blocks], np.int64)
+        self.starts = np.cumsum(lengths) - lengths
+        self.track = np.repeat(np.arange(len(blocks)), lengths)
+        columns = np.concatenate(blocks or [np.empty((0, _COLUMNS))]).T
+        self.time, self.sent, self.lost, self.least_ms, self.typical_ms, self.routers = map(np.array, columns)
+
+        gaps = np.diff(self.time)[np.diff(self.track) == 0]
+        self.every_s = float(np.median(gaps[gaps > 0])) if gaps.any() else math.inf
+        since = self.time - self.time.min(initial=math.inf)
+        self.bin: Ints = (since // max(self.every_s, since.max(initial=0) / _MOST_BINS)).astype(np.int64)
+        self.bins = int(self.bin.max(initial=0)) + 1
+
+        # Which track crosses which part, sorted both ways.
+        self.parts = len(graph.parts)
+        self.part_of = np.fromiter(chain.from_iterable(routes), np.int64)
+        self.track_of = np.repeat(np.arange(len(routes)), np.array([len(route) for route in routes], np.int64))
+        order = self.part_of.argsort(kind="stable")
+        self._by_part = self.track_of[order]
+        self._bounds = np.searchsorted(self.part_of[order], np.arange(self.parts + 1))
+
+    def over(self, part: int) -> Ints:
+        return self._by_part[self._bounds[part] : self._bounds[part + 1]]
+
+    def on(self, tracks: Ints) -> Flags:
+        chosen = np.zeros(len(self.tracks), bool)
+        chosen[tracks] = True
+        return chosen
+
+    def cells(self, values: Floats) -> Floats:
+        """Sums, by track and bin."""
+        size = len(self.tracks) * self.bins
+        return np.bincount(self.track * self.bins + self.bin, values, size).astype(float).reshape(-1, self.bins)
