@@ -163,7 +163,15 @@ class Graph:
                 elif one:
                     known.append(self._part(("out of", self._routers.root(one[0])), step, shared=True))
             found += known
-        return found if all(hops) else list(set(found))
+        if all(hops):
+            return found
+        # A silent hop is known only by its neighbours: the router before it, and the next address that answers.
+        for index, step in enumerate(pairwise(hops)):
+            if not step[1]:
+                ahead = next(((n, hop) for n, hop in enumerate(hops[index + 1 :]) if hop), None)
+                router = self._routers.root(step[0][0]) if step[0] else None
+                found.append(self._part(("between", router, ahead), step))
+        return list(set(found))
 
     def _host(self, name: str, end: int) -> int:
         number = self._part(("host", name, end), None)

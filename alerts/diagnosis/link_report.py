@@ -26,10 +26,11 @@ def report(search: Search, graph: Graph) -> list[Located]:
     for fault in faults:
         one = _located(search, graph, fault)
         # Untraced paths that went bad with it, and about as badly, very likely cross it.
-        untraced = strays[np.array([not rows.tracks[track].traced for track in strays], bool)]
+        untraced = strays[~rows.traced[strays]]
         during = search.seen[untraced] @ (fault.profile > 0)
         expected = search.exposure[untraced] @ fault.profile
-        if len(alike := untraced[(during > expected / 3) & (during >= 0.4 * search.seen[untraced].sum(axis=1))]):
+        alike = untraced[(during > expected / 3) & (during >= 0.4 * search.seen[untraced].sum(axis=1))]
+        if len(alike := np.union1d(alike, fault.untraced)):
             strays = np.setdiff1d(strays, alike)
             note = f"{plural(len(alike), 'untraced path')} went bad at the same time"
             one = replace(one, pairs=sorted({*one.pairs, *_pairs(search, alike)}), evidence=[*one.evidence, note])
@@ -117,6 +118,11 @@ def _located(search: Search, graph: Graph, fault: Fit) -> Located:
     hosts = [] if suspects else sorted({host for fit in close if (host := graph.parts[fit.part].host)})
     evidence = list(one.evidence)
     rows, active = search.rows, fault.profile > 0
+    exposure = search.exposure[fault.tracks] * active
+    own_share = (exposure @ fault.profile).sum() / (exposure * search.added[fault.tracks]).sum()
+    if own_share < 0.95:
+        evidence.append(f"other faults on these paths account for {1 - own_share:.0%} of that")
+        one = replace(one, size=one.size * float(own_share))
     others = search.exposure @ active * ~rows.on(fault.tracks) * (search.added @ active == 0)
     if others.any():
         count, seen = len(_pairs(search, np.flatnonzero(others))), (search.seen @ active)[others > 0].sum()

@@ -32,6 +32,7 @@ class Fit:
     tracks: Ints  # that crossed it
     some: bool = False  # only some of the part's tracks did
     profile: Floats = field(default_factory=lambda: np.zeros(0))  # its rate in each bin
+    untraced: Ints = field(default_factory=lambda: np.zeros(0, np.int64))  # tracks that went bad with it
     rivals: list["Fit"] = field(default_factory=list)  # best first, beginning with itself
 
 
@@ -49,6 +50,7 @@ class Search:
         self.amount = without_bursts(rows, signal.amount)
         self.seen, self.exposure = rows.cells(self.amount), rows.cells(signal.exposure)
         self.threshold = math.log(rows.parts) + _MARGIN
+        self._strictness = 0.5
         self.background = self._background(self.exposure > 0)
         self.added = np.zeros_like(self.seen)
         self.faults: list[Fit] = []
@@ -57,6 +59,10 @@ class Search:
         self._cost = _START_COST * (self._first > 0) + _END_COST * (self._after < rows.bins)
         self._exposed = self._pool(self.exposure, np.arange(len(rows.tracks)))
         self._start()
+
+    @property
+    def _bar(self) -> float:
+        return self.threshold * self._strictness
 
     def _background(self, cells: Flags) -> float:
         """The rate of the tracks that agree with each other, working up from the cleanest."""
@@ -88,7 +94,7 @@ class Search:
         self._weight = self._exposed / self.background
 
     def _apply(self, fault: Fit, sign: int) -> None:
-        tracks = fault.tracks
+        tracks = np.concatenate([fault.tracks, fault.untraced])
         before = 1 / (self.background + self.added[tracks])
         self.added[tracks] = np.maximum(0, self.added[tracks] + sign * fault.profile)
         change = 1 / (self.background + self.added[tracks]) - before
@@ -108,6 +114,8 @@ class Search:
 
     def _fit(self, part: int, window: slice) -> Fit | None:
         tracks = self.rows.over(part)
+        if self.rows.traced[tracks].any():
+            tracks = tracks[self.rows.traced[tracks]]  # an untraced path's loss may be from anywhere
         tracks = tracks[self.exposure[tracks, window].any(axis=1)]
         if not len(tracks):
             return None
@@ -131,7 +139,7 @@ class Search:
                     crossed, gains = np.exp(gains + math.log(share) - mixed), mixed
             score = gains.sum() - cost - (share < 1)
             quiet = totals.sum() / (exposure / base).sum()
-            if rate < max(self.signal.least, _TIMES_BACKGROUND * self.background, quiet / 2):
+            if rate < max(self.signal.least, _TIMES_BACKGROUND * self._strictness * self.background, quiet / 2):
                 continue
             # Good paths clear a part, however bad the rest are; and one bad path is no case against a busy one.
             telling = rate * totals >= 5
@@ -139,6 +147,8 @@ class Search:
             if share == 1 and cleared.sum() > 0.3 * telling.sum() and cleared.sum() > 0.1 * len(tracks):
                 continue
             if alone.max() - cost > score + _PLAIN and len(tracks) > 1 and np.sort(alone)[-2] < _PLAIN:
+                continue
+            if share < 1 and (crossed > 0.2).sum() < 2:
                 continue
             if best is None or score > best.score:
                 best = Fit(part, float(score), float(rate), window, tracks[crossed > 0.2], share < 1)
@@ -150,7 +160,7 @@ class Search:
             if len(fits) < _SHORTLIST and (fit := self._fit(part, window)):
                 fits.append(fit)
         for fit in sorted(fits, key=lambda fit: -fit.score):
-            if fit.score >= self.threshold and self._lasts(fit):
+            if fit.score >= self._bar and self._lasts(fit):
                 fit.rivals = fits
                 return self._with_profile(fit)
         return None
@@ -163,10 +173,11 @@ class Search:
         at = np.flatnonzero(rows.on(fit.tracks)[rows.track] & (rows.bin >= fit.window.start))
         at = at[rows.bin[at] < fit.window.stop]
         at = at[rows.time[at].argsort()]
-        times, running = rows.time[at], np.concatenate([[0], self.amount[at].cumsum()])
+        base = self.background + self.added[rows.track[at], rows.bin[at]]
+        gains = self.amount[at] * np.log1p(fit.rate / base) - fit.rate * self.signal.exposure[at]
+        times, running = rows.time[at], np.concatenate([[0], gains.cumsum()])
         worst = (running[np.searchsorted(times, times + 1.5 * rows.every_s)] - running[:-1]).max(initial=0)
-        expected = self.background * self.signal.exposure[at].sum()
-        return bool(surprise(running[-1] - worst, expected) >= self.threshold / 3)
+        return bool(running[-1] - worst >= self._bar / 3)
 
     def _with_profile(self, fit: Fit) -> Fit:
         """A fault may swell, or come and go, so it gets a rate for each bin in which it is plain."""
@@ -183,6 +194,11 @@ class Search:
         active[fit.window] = True
         # Drawn towards the overall rate where counts are few.
         fit.profile = active * (rates * totals + 2) / (totals + 2 / fit.rate)
+        if self.rows.traced[fit.tracks].any():
+            loose = np.flatnonzero(~self.rows.traced)
+            gains = self.seen[loose] * np.log1p(fit.profile / (self.background + self.added[loose]))
+            gains = gains.sum(axis=1) - self.exposure[loose] @ fit.profile
+            fit.untraced = loose[(gains > _PLAIN) | np.isin(loose, self.rows.over(fit.part))]
         return fit
 
     def _near(self, fault: Fit) -> Ints:
@@ -206,15 +222,19 @@ class Search:
                 self._apply(new, 1)
 
     def run(self) -> list[Fit]:
+        # A faint fault swells the estimate of the background, so the first round admits weaker cases.
         self._grow()
-        if self.faults and (background := self._background(self.added == 0)) < 0.8 * self.background:
+        self._strictness = 1
+        if not self.faults:
+            return []
+        if abs((background := self._background(self.added == 0)) / self.background - 1) > 0.05:
             self.background, self.added = background, np.zeros_like(self.added)
             self._start()
             for fault in self.faults:
                 self._apply(fault, 1)
-            self._reconsider()
-            self._grow()
-        for _ in range(2 * (len(self.faults) > 1)):
+        self._reconsider()
+        self._grow()
+        if self.faults[1:]:
             self._reconsider()
         for fault in self.faults:
             fault.rivals = sorted(

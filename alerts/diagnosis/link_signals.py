@@ -48,35 +48,37 @@ def _at_dead_host(rows: Rows) -> Flags:
 
 def delay(rows: Rows) -> Signal:
     """A queue shows as typical less least delay, which no clock or route alters. A rise of the least adds to that."""
-    added = np.nan_to_num(rows.typical_ms - rows.least_ms) + _rise_ms(rows)
+    queue, rise = np.nan_to_num(rows.typical_ms - rows.least_ms), _rise_ms(rows)
+    added = queue + np.nan_to_num(rise)
     amount = np.where(added > _JITTER_MS, added * COUNTS_PER_MS, 0)
-    exposure = np.isfinite(rows.least_ms).astype(float)
+    exposure = (np.isfinite(rows.least_ms) & (np.isfinite(rise) | (amount > 0))).astype(float)
     return Signal("delay", amount, exposure, 0.1 * COUNTS_PER_MS, 2 * COUNTS_PER_MS, 2 * COUNTS_PER_MS)
 
 
 def _rise_ms(rows: Rows) -> Floats:
+    """Of the least delay, above the lowest on that route. NaN where a clock or a reroute could be behind it."""
     rise: Floats = np.nan_to_num(rows.least_ms - np.fmin.reduceat(rows.least_ms, rows.starts)[rows.track])
     if rise.max() <= _JITTER_MS:
         return rise
     # A reroute that no trace caught may show in the count of routers, or have come after the last trace.
     steady = ~(np.fmax.reduceat(rows.routers, rows.starts) > np.fmin.reduceat(rows.routers, rows.starts))
-    traced = np.array([track.traced for track in rows.tracks])
-    rise *= (steady & (traced | ~traced.any()))[rows.track]
+    steady &= rows.traced | ~rows.traced.any()
     confirmed = rows.time <= np.array([track.confirmed for track in rows.tracks])[rows.track]
-    rise = np.minimum(rise, np.maximum.reduceat(rise * confirmed, rows.starts)[rows.track])
+    sure = np.minimum(rise, np.maximum.reduceat(rise * confirmed, rows.starts)[rows.track])
 
     # A clock moves the two directions oppositely, so only a rise in their sum counts.
+    only: dict[tuple[str, str], int] = {}
+    for number, track in enumerate(rows.tracks):
+        if not track.round_trip:
+            only[track.pair] = number if steady[number] and track.pair not in only else -1
+    back = np.array([only.get((track.pair[1], track.pair[0]), -1) for track in rows.tracks])
     counts = rows.cells(np.isfinite(rows.least_ms).astype(float))
     level = rows.cells(np.nan_to_num(rows.least_ms)) / np.where(counts > 0, counts, np.nan)
-    pairs: dict[tuple[str, str], int] = {}
-    own = np.array([pairs.setdefault(track.pair, len(pairs)) for track in rows.tracks])
-    back = np.array([pairs.get((track.pair[1], track.pair[0]), -1) for track in rows.tracks])
+    both = level + np.where(back[:, None] >= 0, level[back], np.nan)
+    both -= np.fmin.reduce(both, axis=1, keepdims=True)
     one_way = np.array([not track.round_trip for track in rows.tracks])
-    by_pair = np.full((len(pairs) + 1, rows.bins), np.nan)
-    np.fmax.at(by_pair, own[one_way], level[one_way])
-    both = level + by_pair[back]
-    both = np.nan_to_num(both - np.fmin.reduce(both, axis=1, keepdims=True))
-    return np.where(one_way[rows.track], np.minimum(rise, both[rows.track, rows.bin]), rise)
+    sure = np.where(one_way[rows.track], np.minimum(sure, both[rows.track, rows.bin]), sure)
+    return np.where(rise <= _JITTER_MS, 0, np.where(steady[rows.track], sure, np.nan))
 
 
 def without_bursts(rows: Rows, amount: Floats) -> Floats:

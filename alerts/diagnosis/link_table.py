@@ -93,6 +93,7 @@ class Rows:
                 routes.append(list({*route, *graph.route(back, numbers[1])}) if round_trip else route)
                 self.tracks.append(Track(pair, round_trip, all(map(graph.is_traced, ways)), confirmed))
                 blocks.append(part)
+        self.traced = np.array([track.traced for track in self.tracks], bool)
         lengths = np.array([len(block) for block in blocks], np.int64)
         self.starts = np.cumsum(lengths) - lengths
         self.track = np.repeat(np.arange(len(blocks)), lengths)
