@@ -60,3 +60,9 @@ def unknown(what: str, name: str, known: Iterable[str]) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def one_line(text: str, most: int = 200) -> str:
+    """Somebody else's text, fit for a terminal: no escapes, no line breaks, and at most so long."""
+    words = "".join(letter if letter.isprintable() else " " for letter in text[: most + 1]).split()
+    return " ".join(words) if len(text) <= most else f"{' '.join(words)[: most - 3]}..."

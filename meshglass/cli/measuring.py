@@ -27,7 +27,7 @@ _LATENCY = ("owamp", "owping")
 _RTT = ("twamp", "twamp-light", "ping")
 _THROUGHPUT = ("iperf3", "iperf2", "nuttcp")
 _TRACE = ("traceroute", "tracepath")
-_READABLE = (*_THROUGHPUT, "owping", "twping", "ping", *_TRACE, "dns", "http", "plugin")
+_READABLE = (*_THROUGHPUT, "owping", "twping", "ping", *_TRACE, "dns", "http", "plugin", "pscheduler")
 # Options that would be silently ignored by any other tool.
 _ONLY_FOR = {
     **dict.fromkeys(("udp", "streams", "window", "mss", "congestion", "pacing", "omit", "zero_copy"), _THROUGHPUT),

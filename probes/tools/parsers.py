@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from probes.pscheduler import saved
 from probes.results import IpVersion, Result
 from probes.tools import iperf2, iperf3, nuttcp, owping, ping, plugin, service, tracepath, traceroute
 
@@ -19,6 +20,7 @@ def parse_output(
         "ping": ping.parse,
         "traceroute": traceroute.parse,
         "tracepath": tracepath.parse,
+        "pscheduler": saved.parse,
         "dns": lambda text: service.parse(text, "dns"),
         "http": lambda text: service.parse(text, "http"),
         "plugin": lambda text: plugin.parse(text, exit_status),
