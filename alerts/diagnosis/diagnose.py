@@ -100,7 +100,8 @@ def _during(findings: Sequence[Finding], margin: timedelta) -> Callable[[Result]
     """Whether a result is of a path, and a time, that one of these accounts for."""
     of: dict[Pair | str, list[Finding]] = defaultdict(list)
     for finding in findings:
-        for key in (*finding.pairs, *finding.hosts):
+        keys: list[Pair | str] = [*finding.pairs, *finding.hosts]
+        for key in keys:
             of[key].append(finding)
 
     def explained(result: Result) -> bool:

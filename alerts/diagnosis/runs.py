@@ -1,12 +1,12 @@
 """TCP tests, set beside what their hosts are known to manage."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from functools import cache
 from statistics import median
 
-from alerts.diagnosis.observed import Observed, Pair, pair_of
-from alerts.diagnosis.onset import Episode, episode
+from alerts.diagnosis.observed import FOREVER, Observed, Pair, pair_of, when
+from alerts.diagnosis.onset import Episode, episode, extent
 from probes.results import Result
 
 _USUAL_DURATION_S = 10
@@ -69,19 +69,28 @@ class Runs:
     def is_clean(self, run: Result) -> bool:
         return run.retransmits is not None and not self.is_lossy(run)
 
-    def showing(self, symptom: Callable[[Result], bool]) -> dict[Pair, Episode]:
+    def showing(self, symptom: Callable[[Result], bool], host: str | None = None) -> dict[Pair, Episode]:
         found: dict[Pair, Episode] = {}
         for (pair, _), runs in self.tcp.items():
+            if host and host not in pair:
+                continue
             one = episode(runs, [symptom(run) for run in runs])
             if one and (pair not in found or len(one.results) > len(found[pair].results)):
                 found[pair] = one
         return found
 
-    def fine(self) -> set[Pair]:
+    def fine(self, slow: Collection[Episode]) -> set[Pair]:
+        """The paths that did well while these did not."""
+        if not slow:
+            return set()
+        since, until = extent(slow)
+        if until:  # only the first result after the fault, which may have ended well before
+            until = max(when(one.results[-1]) for one in slow)
         return {
             pair
             for (pair, _), runs in self.tcp.items()
-            if all(not self.is_lossy(run) and bps(run) > 0.7 * self.due_bps(run) for run in runs[-2:])
+            if (meanwhile := [run for run in runs if since <= when(run) <= (until or FOREVER)])
+            and all(not self.is_lossy(run) and bps(run) > 0.7 * self.due_bps(run) for run in meanwhile[-2:])
         }
 
     def forget(self, explained: Callable[[Result], bool]) -> None:

@@ -51,7 +51,7 @@ def _partner(run: Result, host: str) -> str:
 
 def _held_back(runs: Runs, host: str, run: Result) -> bool:
     """Slower than is due, or than the partner manages where this host has never filled a port."""
-    if host not in pair_of(run) or runs.is_lossy(run):
+    if runs.is_lossy(run):
         return False
     due = runs.due_bps(run) if fills_a_port(runs.best[host, run.test]) else runs.best[_partner(run, host), run.test]
     return bps(run) < _SLOW * due
@@ -64,7 +64,7 @@ def cpu_limited(runs: Runs, host: str) -> Finding | None:
         return run.sender_cpu_percent if run.source == host else run.receiver_cpu_percent
 
     own = [tests for (pair, _), tests in runs.tcp.items() if host in pair]
-    slow = runs.showing(lambda run: _held_back(runs, host, run) and (cpu(run) or 0) >= _BUSY_PERCENT)
+    slow = runs.showing(lambda run: _held_back(runs, host, run) and (cpu(run) or 0) >= _BUSY_PERCENT, host)
     against = []
     if slow:
         busy = median(cpu(run) or 0 for run in results_of(slow.values()))
@@ -72,13 +72,13 @@ def cpu_limited(runs: Runs, host: str) -> Finding | None:
             return None
         evidence = [f"A core of {host} was {plain(busy, 3)}% busy."]
     else:
-        slow = runs.showing(lambda run: _held_back(runs, host, run) and cpu(run) is None and runs.is_clean(run))
+        slow = runs.showing(lambda run: _held_back(runs, host, run) and cpu(run) is None and runs.is_clean(run), host)
         since = extent(slow.values())[0] if slow else FOREVER
         after = [late for tests in own if len(late := [x for x in tests if when(x) >= since]) > 2]
         # A slow partner cannot show it, and one step down is not erratic.
         able = [x for x in after if pair_of(x[0]) in slow]
         erratic = [x for x in able if swing(x) > _ERRATIC and swing(slow[pair_of(x[0])].results) > 1.25]
-        fast = {pair for pair in runs.fine() - set(slow) if host in pair}
+        fast = {pair for pair in runs.fine(slow.values()) - set(slow) if host in pair}
         typical = median(map(bps, results_of(slow.values()))) if slow else 0
         cleared = [x for x in after if pair_of(x[0]) in fast and min(map(bps, x)) > 1.5 * typical]
         if len(erratic) <= len(able) / 2 or len(cleared) > len(erratic) / 3:
@@ -99,12 +99,13 @@ def cpu_limited(runs: Runs, host: str) -> Finding | None:
 
 def window_limited(runs: Runs, host: str) -> Finding | None:
     """No retransmits, and rate times round trip is the same on every slow path."""
-    slow = runs.showing(lambda run: _held_back(runs, host, run) and (runs.rtt_ms(pair_of(run)) or 0) > 1)
+    slow = runs.showing(lambda run: _held_back(runs, host, run) and (runs.rtt_ms(pair_of(run)) or 0) > 1, host)
     rtts = {pair: runs.rtt_ms(pair) or 0 for pair in slow}
-    windows = {pair: median(map(bps, one.results)) * rtts[pair] / 8000 for pair, one in slow.items()}
+    latest = {pair: one.results[-3:] for pair, one in slow.items()}  # the round trip may have changed
+    windows = {pair: median(map(bps, latest[pair])) * rtts[pair] / 8000 for pair in slow}
     if not slow or (window := median(windows.values())) > _AMPLE_WINDOW_BYTES:
         return None
-    fitting = {x: one for x, one in slow.items() if 0.8 < windows[x] / window < 1.25 and swing(one.results) < 1.4}
+    fitting = {x: one for x, one in slow.items() if 0.8 < windows[x] / window < 1.25 and swing(latest[x]) < 1.4}
     if len(fitting) < 0.7 * len(slow) or not is_repeated(fitting.values()):
         return None
     group, tests = _on_host(fitting), results_of(fitting.values())
@@ -114,12 +115,13 @@ def window_limited(runs: Runs, host: str) -> Finding | None:
         for (pair, test), others in runs.tcp.items()
         if host in pair and pair.index(host) in ends and test in names and pair not in fitting
         for run in others
-        if group.since < when(run) < (group.until or FOREVER) or all(one.whole for one in fitting.values())
+        if group.since <= when(run) <= max(map(when, tests))
         if bps(run) * (runs.rtt_ms(pair) or 0) / 8000 > 1.5 * window
     }
     near, far = min(fitting, key=rtts.__getitem__), max(fitting, key=rtts.__getitem__)
-    rate = {pair: median(map(bps, fitting[pair].results)) for pair in (near, far)}
-    by_distance = rtts[far] > 1.4 * rtts[near] and rate[near] > 1.3 * rate[far]
+    rate = {pair: median(map(bps, latest[pair])) for pair in (near, far)}
+    longer = rtts[far] / rtts[near]
+    by_distance = longer > (1.15 if len(fitting) > 5 else 1.4) and rate[near] / rate[far] > longer**0.75
     facts = runs.seen.facts.get(host)
     limits = (facts.tcp_write_max_bytes, facts.tcp_read_max_bytes) if facts else (None, None)
     stated = [size for end in ends if (size := limits[end]) and window / 1.25 < size < 3 * window]
@@ -154,7 +156,7 @@ def _smooth(runs: Runs, group: Group) -> list[Result]:
         for pair, slow in group.episodes.items()
         for run in runs.seen.of("throughput", pair)
         if bps(run) > 2 * max(map(bps, slow.results))
-        and (slow.whole or slow.since <= when(run) < (slow.until or FOREVER) or run.sent)
+        and (slow.whole or slow.since <= when(run) < (slow.until or FOREVER))
         and ((run.lost or 0) < run.sent * 1e-4 if run.sent else run.test != slow.results[0].test and runs.is_clean(run))
     ]
 
@@ -162,7 +164,8 @@ def _smooth(runs: Runs, group: Group) -> list[Result]:
 def _inbound(runs: Runs, group: Group) -> tuple[list[str], set[Pair]]:
     """The hosts of the one site that all the slow paths enter, if there is one, and the clean paths into it."""
     dests = {dest for _, dest in group.pairs}
-    clean = {pair for pair in runs.fine() - set(group.pairs) if pair[1] in dests and pair[0] not in dests}
+    fine = runs.fine(group.episodes.values()) - set(group.pairs)
+    clean = {pair for pair in fine if pair[1] in dests and pair[0] not in dests}
     together = all((runs.rtt_ms((one, min(dests))) or 9) < 1 for one in dests - {min(dests)})
     return sorted(dests) if together else [], clean
 
@@ -252,7 +255,9 @@ def explain(seen: Observed, explained: Callable[[Result], bool]) -> Iterator[Fin
     lossy = runs.showing(lambda run: runs.is_lossy(run) and bps(run) < _SLOW * runs.due_bps(run))
     # A sender too slow to overrun anything clears nothing.
     slowest = min((runs.speed[source] for source, _ in lossy), default=0)
-    for group in groups(seen, lossy, [pair for pair in runs.fine() if runs.speed[pair[0]] > slowest / 1.5]):
+    for group in groups(
+        seen, lossy, [pair for pair in runs.fine(lossy.values()) if runs.speed[pair[0]] > slowest / 1.5]
+    ):
         rules = (small_buffers, lossy_link, firewall, rate_limited)
         found = next(filter(None, (rule(runs, group) for rule in rules)), None) or _unexplained(runs, group)
         lost, sent = _probes(runs, group)
@@ -272,4 +277,4 @@ def explain(seen: Observed, explained: Callable[[Result], bool]) -> Iterator[Fin
         for pair, one in slow.items()
         if pair not in lossy and (not one.whole or bps(one.results[-1]) < runs.due_bps(one.results[-1]) / 200)
     }
-    yield from (_unexplained(runs, group) for group in groups(seen, odd, runs.fine()))
+    yield from (_unexplained(runs, group) for group in groups(seen, odd, runs.fine(odd.values())))
