@@ -91,43 +91,43 @@ class Gathered:
                 text = io.TextIOWrapper(data, "utf-16" if wide else "utf-8-sig", errors="replace")
                 first = text.readline(4096)
                 if sheet.is_header(first):
-                    self._take_all(name, sheet.rows(text, first), strict=False)
+                    self._take_all(name, sheet.rows(text, first))
                 else:
                     first += "" if first.endswith("\n") else text.readline(MAX_OBJECT_LENGTH)
-                    self._take_all(name, objects(text, first), strict=True)
+                    self._take_all(name, objects(text, first))
         except (OSError, EOFError, zlib.error) as error:
             raise MeshglassError(f"cannot read {name}: {getattr(error, 'strerror', None) or error}") from error
         except MeshglassError as error:
             raise MeshglassError(f"{name}: {error}") from error
 
-    def _take_all(self, name: str, values: Iterable[tuple[int, Any]], strict: bool) -> None:
+    def _take_all(self, name: str, values: Iterable[tuple[int, Any]]) -> None:
         for line, value in values:
-            self.take(value, f"{name}:{line}", strict)
+            self.take(value, f"{name}:{line}")
 
-    def take(self, value: Any, place: str, strict: bool = True) -> None:
+    def take(self, value: Any, place: str) -> None:
         """One result, one pScheduler body, one page of results, or the pair page's export."""
         if isinstance(value, dict):
             self.simulated |= value.get("simulated") is True
             if isinstance(value.get("results"), list):
                 self._last_pages.add(not value.get("next"))
                 for number, one in enumerate(value["results"], 1):
-                    self._take_one(one, f"{place}, result {number}", strict)
+                    self._take_one(one, f"{place}, result {number}")
                 return
             if graphs.is_export(value):
                 try:
                     for one in graphs.results(value):
-                        self._take_one(one, place, strict)
+                        self._take_one(one, place)
                 except (ValueError, OverflowError) as error:
                     self._skip(f"{place}: not the pair page's export: {one_line(str(error))}")
                 return
-        self._take_one(value, place, strict)
+        self._take_one(value, place)
 
-    def _take_one(self, value: Any, place: str, strict: bool) -> None:
+    def _take_one(self, value: Any, place: str) -> None:
         self._records += 1
         if self._records % 1000 == 0:
             self.on_progress(self._records)
         try:
-            result = _usable(read_body(value) if is_body(value) else _ours(value, strict))
+            result = _usable(read_body(value) if is_body(value) else _ours(value))
         except OtherTestType as other:
             self.other_types[other.name] += 1
             return
@@ -167,12 +167,12 @@ class Gathered:
                 self.results[index] = replace(result, ip_version=min(known))
 
 
-def _ours(value: Any, strict: bool) -> Result:
+def _ours(value: Any) -> Result:
     if isinstance(value, Unreadable):
         raise MeshglassError(value.reason)
     if not isinstance(value, dict) or "outcome" not in value:
         raise MeshglassError("neither a result (it has no `outcome`) nor a pScheduler archiver body")
-    return msgspec.convert(value | {"output": None, "command": None}, Result, strict=strict)
+    return msgspec.convert(value | {"output": None, "command": None}, Result, strict=False)
 
 
 def _usable(result: Result) -> Result:

@@ -95,7 +95,7 @@ class _Throughput(Struct):
 
 
 def _throughput(said: dict[str, Any], spec: Spec) -> Result:
-    report = convert(said, _Throughput)
+    report = convert(said, _Throughput, strict=False)
     totals = report.summary.summary
     offered, arrived = totals.throughput_bits, totals.receiver_throughput_bits
     result = Result(
@@ -146,7 +146,7 @@ class _Latency(Struct, rename="kebab"):
 
 
 def _latency(said: dict[str, Any], spec: Spec) -> Result:
-    report = convert(said, _Latency)
+    report = convert(said, _Latency, strict=False)
     result = Result(
         kind="latency",
         outcome="measured",
@@ -209,7 +209,7 @@ class _Rtt(Struct):
 
 
 def _rtt(said: dict[str, Any], spec: Spec) -> Result:
-    report = convert(said, _Rtt)
+    report = convert(said, _Rtt, strict=False)
     lost = _losses(report.sent, report.lost, report.received)
     firsts: dict[object, float] = {}
     for index, reply in enumerate(report.roundtrips):
@@ -246,7 +246,7 @@ class _Trace(Struct):
 def _trace(said: dict[str, Any], spec: Spec) -> Result:
     """Several paths, from a multipath tool, become the addresses that answered at each TTL."""
     skipped = [_Reply()] * (spec.first_ttl - 1)
-    paths = [skipped + path for path in convert(said, _Trace).paths if path]
+    paths = [skipped + path for path in convert(said, _Trace, strict=False).paths if path]
     if not paths:
         raise ValueError("the trace has no hops")
     by_ttl = [[reply for reply in replies if reply and reply.ip] for replies in zip_longest(*paths)]
@@ -284,7 +284,7 @@ class _Answer(Struct):
 
 
 def _dns(said: dict[str, Any], spec: Spec) -> Result:
-    report = convert(said, _Answer)
+    report = convert(said, _Answer, strict=False)
     records = report.record if isinstance(report.record, list) else [report.record]
     texts = [" ".join(map(str, one.values())) if isinstance(one, dict) else str(one) for one in records if one]
     if not texts and report.time is None:
@@ -299,7 +299,7 @@ def _dns(said: dict[str, Any], spec: Spec) -> Result:
 
 
 def _http(said: dict[str, Any], spec: Spec) -> Result:
-    report = convert(said, _Answer)
+    report = convert(said, _Answer, strict=False)
     if not report.status:
         raise ValueError("it has no HTTP status")
     missing = bool(spec.parse) and report.found is False
