@@ -10,6 +10,7 @@ from msgspec.structs import astuple, replace
 from alerts.diagnosis import host_rules, loss_rules, route_rules, tcp_rules
 from alerts.diagnosis.finding import Finding
 from alerts.diagnosis.observed import FOREVER, NEVER, Observed, Pair, floor_ms, moment, pair_of, when
+from alerts.diagnosis.own_loss import without_own_loss
 from alerts.diagnosis.where import locate
 from probes.facts import Facts
 from probes.results import Delay, Result
@@ -51,11 +52,8 @@ def _of_family(seen: Observed) -> Iterator[Finding]:
     moved = {pair for one in moves for pair in one.pairs}
     calm = _levelled(seen, moved | {pair for one in clocks for pair in one.pairs})
     bursts = [time for one in moves for time in (one.since, one.until) if time]
-    calm = calm.without(
-        lambda one: (
-            one.kind in ("latency", "rtt")
-            and (bool(one.during_throughput) or any(abs(when(one) - time) <= _BURST for time in bursts))
-        )
+    calm = Observed(without_own_loss(calm.results), calm.facts).without(
+        lambda one: one.kind in ("latency", "rtt") and any(abs(when(one) - time) <= _BURST for time in bursts)
     )
     losses = list(loss_rules.explain(calm, locate(calm.results)))
     yield from (*clocks, *moves, *holes, *narrow, *losses)

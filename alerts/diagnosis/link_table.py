@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from alerts.diagnosis.link_graph import Graph, Trace
 from alerts.diagnosis.located import Pair
+from alerts.diagnosis.own_loss import without_own_loss
 from probes.results import Result
 
 Floats = NDArray[np.float64]
@@ -30,12 +31,12 @@ class Table:
 
     def add(self, results: Iterable[Result]) -> None:
         rows: dict[tuple[str, str, str], list[float | None]] = defaultdict(list)
-        for one in results:
+        for one in without_own_loss(results):
             source, dest, kind, time, hops = one.source, one.dest, one.kind, one.time, one.hops
             if one.outcome != "measured" or source is None or dest is None or time is None or source == dest:
                 continue
             if kind == "latency" or kind == "rtt":
-                if one.sent and one.lost is not None and one.during_throughput is None:
+                if one.sent and one.lost is not None:
                     delay = one.delay_ms
                     least, typical = (delay.min, delay.typical) if delay else (None, None)
                     routers = hops if isinstance(hops, int) else None

@@ -265,7 +265,7 @@ def explain(seen: Observed, explained: Callable[[Result], bool]) -> Iterator[Fin
     # On a long path a loss-limited run sends so little that it may count hardly a retransmit.
     runs.forget(lambda run: pair_of(run) in lossy and bool(run.retransmits))
     for host_rule in (cpu_limited, window_limited):
-        suspects = [(found, host) for host in hosts if (found := host_rule(runs, host))]
+        suspects = [(guess, host) for host in hosts if (guess := host_rule(runs, host))]
         for _, host in sorted(suspects, key=lambda suspect: -len(suspect[0].pairs)):
             if again := host_rule(runs, host):  # it may have been only the partner of the last
                 yield again

@@ -5,6 +5,7 @@ from itertools import permutations
 import pytest
 from msgspec.structs import replace
 
+from alerts.diagnosis.diagnose import diagnose
 from alerts.diagnosis.finding import Link
 from alerts.diagnosis.where import common_links, locate, locate_in
 from benchmarks import diagnosis
@@ -128,6 +129,14 @@ def test_loss_during_a_hosts_own_throughput_test_blames_no_link():
     own = OwnTest("a", 0.3)
 
     assert locate([replace(one, during_throughput=own) if one.lost else one for one in mesh(across(6))]) == []
+
+
+def test_a_link_that_also_loses_between_throughput_tests_is_found_as_if_there_were_none():
+    results, own = mesh(across(30, 10, 99)), OwnTest("a", 1)
+    marked = [replace(one, during_throughput=own) if one.lost and one.time.minute % 4 else one for one in results]
+
+    assert locate(marked) == locate(results) != []
+    assert diagnose(marked) == diagnose(results)
 
 
 def test_one_hiccup_of_a_link_is_no_fault():
