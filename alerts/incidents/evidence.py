@@ -17,6 +17,7 @@ from alerts.incidents.troubles import Evidence, Key, Route, Shape, Trouble
 from alerts.maintenance.active import read_cover
 from alerts.models import SeriesState
 from alerts.observe import NONE_ARRIVED
+from alerts.snapshot import PROBLEMS
 from alerts.state import grids_by_test
 from probes.catalog import Catalog, SeriesInfo
 from probes.models import Host
@@ -26,7 +27,6 @@ _RECONNECT_S = 60  # how long agents may take to find a centre that has been awa
 _GONE_S = 300  # an agent silent for so long is not restarting
 _BLIND_SHARE = 0.9
 _NO_WAY_THROUGH = ("timed out", "no route to host", "network is unreachable")
-_PROBLEMS = ("critical", "warning", "failed", "stale")
 
 _decode_states = msgspec.json.Decoder(dict[str, str]).decode
 
@@ -96,7 +96,7 @@ def gather(catalog: Catalog, past: Past, now: float) -> tuple[Evidence, dict[Key
     for row in rows:
         for grid in grids_by_test(catalog)[row.route.test] if row.newest else ():
             stale = now > (row.newest or 0) + grid.stale_after_s
-            if now > listening_since + grid.stale_after_s if stale else row.states.get(grid.name) in _PROBLEMS:
+            if now > listening_since + grid.stale_after_s if stale else row.states.get(grid.name) in PROBLEMS:
                 wanted[Key(row.series.id, grid.name)] = None
     cells = _read(catalog, wanted, now)
     excused = {key for key, cell in cells.items() if _awaits_next_result(cell, evidence, past)}
@@ -210,7 +210,7 @@ def _is_cut(cell: Cell, evidence: Evidence) -> bool:
 def _is_trouble(cell: Cell) -> bool:
     if cell.measured_state == "failed" and cell.grid.metric in ("delay", "rtt") and blames_clock(cell.memory.note):
         return False
-    return cell.measured_state in _PROBLEMS or (cell.measured_state == "ok" and cell.memory.flapping)
+    return cell.measured_state in PROBLEMS or (cell.measured_state == "ok" and cell.memory.flapping)
 
 
 def _awaits_next_result(cell: Cell, evidence: Evidence, past: Past) -> bool:

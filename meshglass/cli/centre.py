@@ -25,6 +25,10 @@ def centre_options(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
+def json_and_centre_options(command: Callable[..., None]) -> Callable[..., None]:
+    return click.option("--json", "as_json", is_flag=True, help="As the API gives it.")(centre_options(command))
+
+
 def find_centre(server: str | None, token_file: Path | None, data: Path | None) -> "Centre":
     from probes.client import Centre
 

@@ -1,25 +1,18 @@
 """`meshglass incident`: what is wrong, and who has it."""
 
-from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from typing import Any
 from urllib.parse import urlencode
 
 import click
 
-from meshglass.cli.centre import centre_options, find_centre
+from meshglass.cli.centre import find_centre, json_and_centre_options
 from meshglass.cli.options import SECONDS, print_json, print_table
 from probes.errors import MeshglassError
 from probes.text import plural
 
-Command = Callable[..., None]
-
 _UNCHECKED_S = 60
 _number = click.argument("number", type=click.IntRange(1, 2**62), metavar="ID")
-
-
-def _common(command: Command) -> Command:
-    return click.option("--json", "as_json", is_flag=True, help="As the API gives it.")(centre_options(command))
 
 
 def _time(text: str) -> str:
@@ -56,7 +49,7 @@ def incident() -> None:
 @click.option("--host", help="Only those that touch this host.")
 @click.option("--site", help="Only those that touch this site.")
 @click.option("--grid", help="Only those on this grid.")
-@_common
+@json_and_centre_options
 def list_incidents(
     last: float | None, host: str | None, site: str | None, grid: str | None, as_json: bool, **where: Any
 ) -> None:
@@ -84,7 +77,7 @@ def list_incidents(
 
 @incident.command()
 @_number
-@_common
+@json_and_centre_options
 def show(number: int, **options: Any) -> None:
     """One incident, with its worst cells and its timeline."""
     _show("GET", f"{number}", None, **options)
@@ -93,7 +86,7 @@ def show(number: int, **options: Any) -> None:
 @incident.command()
 @_number
 @click.argument("note", default="")
-@_common
+@json_and_centre_options
 def acknowledge(number: int, note: str, **options: Any) -> None:
     """Take it. Reminders stop until it worsens or clears."""
     _show("POST", f"{number}/acknowledge", {"note": note}, **options)
@@ -101,7 +94,7 @@ def acknowledge(number: int, note: str, **options: Any) -> None:
 
 @incident.command()
 @_number
-@_common
+@json_and_centre_options
 def unacknowledge(number: int, **options: Any) -> None:
     """Take the acknowledgement back."""
     _show("POST", f"{number}/unacknowledge", None, **options)
@@ -110,7 +103,7 @@ def unacknowledge(number: int, **options: Any) -> None:
 @incident.command()
 @_number
 @click.argument("text")
-@_common
+@json_and_centre_options
 def note(number: int, text: str, **options: Any) -> None:
     """Add a note to its timeline."""
     _show("POST", f"{number}/notes", {"note": text}, **options)
@@ -120,7 +113,7 @@ def note(number: int, text: str, **options: Any) -> None:
 @_number
 @click.option("--owner", help="Who has it; '' for nobody.")
 @click.option("--ticket", help="A reference or a web address; '' for none.")
-@_common
+@json_and_centre_options
 def edit(number: int, owner: str | None, ticket: str | None, **options: Any) -> None:
     """Set its owner or its ticket."""
     _show("PATCH", f"{number}", {"owner": owner, "ticket": ticket}, **options)

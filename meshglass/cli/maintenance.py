@@ -6,19 +6,14 @@ from typing import Any
 
 import click
 
-from meshglass.cli.centre import centre_options, find_centre
+from meshglass.cli.centre import find_centre, json_and_centre_options
 from meshglass.cli.options import print_json
-from probes.errors import MeshglassError
 from probes.text import plural
 
 Command = Callable[..., None]
 
 _WHERE = ("server", "token_file", "data")
 _number = click.argument("number", type=click.IntRange(1, 2**62), metavar="ID")
-
-
-def _common(command: Command) -> Command:
-    return click.option("--json", "as_json", is_flag=True, help="As the API gives it.")(centre_options(command))
 
 
 def _window_options(command: Command) -> Command:
@@ -41,16 +36,13 @@ def _window_options(command: Command) -> Command:
         )
     ):
         command = option(command)
-    return _common(command)
+    return json_and_centre_options(command)
 
 
 def _call(method: str, path: str, options: dict[str, Any], with_body: bool = False) -> Any:
     centre = find_centre(*(options.pop(name) for name in _WHERE))
     body = {name: value for name, value in options.items() if value not in (None, (), False)}
-    try:
-        return centre.call(method, f"maintenance{path}", body if with_body else None)
-    except UnicodeEncodeError as error:
-        raise MeshglassError("an argument is not valid UTF-8") from error
+    return centre.call(method, f"maintenance{path}", body if with_body else None)
 
 
 def _span(times: dict[str, str], prefix: str = "") -> str:
@@ -114,7 +106,7 @@ def edit(number: int, as_json: bool, dry_run: bool, **options: Any) -> None:
 @maintenance.command("list")
 @click.argument("status", type=click.Choice(["open", "current", "upcoming", "past", "all"]), default="open")
 @click.option("--limit", type=int, default=50, show_default=True, help="How many past windows.")
-@_common
+@json_and_centre_options
 def list_windows(status: str, limit: int, as_json: bool, **options: Any) -> None:
     """List windows: by default the open ones, which are current or upcoming."""
     answer = _call("GET", f"?status={status}&limit={limit}", options)
@@ -129,7 +121,7 @@ def list_windows(status: str, limit: int, as_json: bool, **options: Any) -> None
 
 @maintenance.command()
 @_number
-@_common
+@json_and_centre_options
 def show(number: int, as_json: bool, **options: Any) -> None:
     """Show a window, its next occurrences and who changed it."""
     _answer(window := _call("GET", f"/{number}", options), as_json)
@@ -142,7 +134,7 @@ def show(number: int, as_json: bool, **options: Any) -> None:
 @_number
 @click.option("--by", metavar="LENGTH", help="Such as 1h.")
 @click.option("--end", metavar="TIME", help="The new end, in the window's zone.")
-@_common
+@json_and_centre_options
 def extend(number: int, as_json: bool, **options: Any) -> None:
     """Lengthen the occurrence in force."""
     _answer(_call("POST", f"/{number}/extend", options, True), as_json)
@@ -150,7 +142,7 @@ def extend(number: int, as_json: bool, **options: Any) -> None:
 
 @maintenance.command()
 @_number
-@_common
+@json_and_centre_options
 def end(number: int, as_json: bool, **options: Any) -> None:
     """End the occurrence in force now. Later ones stand."""
     _answer(_call("POST", f"/{number}/end", options), as_json)
@@ -158,7 +150,7 @@ def end(number: int, as_json: bool, **options: Any) -> None:
 
 @maintenance.command()
 @_number
-@_common
+@json_and_centre_options
 def skip(number: int, as_json: bool, **options: Any) -> None:
     """Leave out the next occurrence of a window that repeats."""
     _answer(_call("POST", f"/{number}/skip", options), as_json)
@@ -166,7 +158,7 @@ def skip(number: int, as_json: bool, **options: Any) -> None:
 
 @maintenance.command()
 @_number
-@_common
+@json_and_centre_options
 def cancel(number: int, as_json: bool, **options: Any) -> None:
     """End a window for good. What has been in force stays on record."""
     _answer(_call("DELETE", f"/{number}", options), as_json)
