@@ -5,6 +5,7 @@ from dashboard.views import (
     accounts,
     boards,
     channels,
+    findings,
     health,
     hosts,
     incidents,
@@ -14,13 +15,14 @@ from dashboard.views import (
     pairs,
     setup,
     thresholds,
+    topology,
 )
 
 urlpatterns = [
     path("healthz", health.healthz),
     re_path(r"^nagios(?:/(?P<selection>.*))?\Z", nagios.check),
     path("api/v1/", api.urls),
-    *(route for part in (boards, pairs, hosts, setup) for route in part.routes),
+    *(route for part in (boards, pairs, hosts, setup, findings, topology) for route in part.routes),
     *(route for part in (incidents, maintenance, thresholds, channels, accounts, metrics) for route in part.routes),
 ]
 

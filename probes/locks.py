@@ -12,6 +12,7 @@ class Lock(IntEnum):
     TRANSITIONS = 0x4D470004  # so that they commit in the order of their ids, and can be followed by id
     INCIDENTS = 0x4D470005
     DELIVERY = 0x4D470006
+    DIAGNOSIS = 0x4D470007
 
 
 def hold(lock: Lock, *, shared: bool = False) -> None:

@@ -11,16 +11,20 @@ from dashboard.api import (
     accounts,
     admin,
     channels,
+    confirming,
+    findings,
     grids,
     hosts,
     incidents,
     maintenance,
     monitoring,
+    names,
     pairs,
     results,
     runs,
     setup,
     thresholds,
+    topology,
 )
 from dashboard.views.errors import error_response, respond_to
 from probes.errors import MeshglassError
@@ -30,6 +34,7 @@ api = NinjaAPI(title="Meshglass", version=__version__, docs_url=None, urls_names
 for module in (
     *(results, grids, thresholds, pairs, hosts, runs),
     *(incidents, maintenance, channels, monitoring, accounts, admin, setup),
+    *(findings, confirming, topology, names),
 ):
     api.add_router("", module.router)
 

@@ -7,6 +7,7 @@ import click
 from meshglass.cli import (
     accounts,
     channels,
+    confirm,
     demo,
     diagnose,
     doctor,
@@ -16,9 +17,11 @@ from meshglass.cli import (
     measuring,
     mesh,
     nagios,
+    names,
     responder,
     run,
     serving,
+    stored_findings,
     thresholds,
 )
 from probes.errors import MeshglassError
@@ -39,6 +42,7 @@ for command in (
         for part in (demo, diagnose, mesh, incidents, maintenance, thresholds, channels, nagios, accounts)
         for command in part.commands
     ),
+    *(command for part in (stored_findings, confirm, names) for command in part.commands),
 ):
     meshglass.add_command(command)
 

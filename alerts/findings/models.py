@@ -1,0 +1,54 @@
+import msgspec
+from django.db import models
+
+from alerts.diagnosis.finding import Finding
+from probes.models import Run
+
+
+class StoredFindingQuerySet(models.QuerySet["StoredFinding"]):
+    def open(self) -> "StoredFindingQuerySet":
+        return self.filter(closed__isnull=True)
+
+
+class StoredFinding(models.Model):
+    """One fault, which keeps its number from pass to pass while what is known of it improves."""
+
+    opened = models.DateTimeField()
+    changed = models.DateTimeField()  # of `shown`
+    closed = models.DateTimeField(null=True, db_index=True)
+    merged_into = models.ForeignKey("self", models.SET_NULL, null=True, related_name="+")
+    diagnosed = models.JSONField()  # a Finding, from scheduled results alone
+    shown = models.JSONField()  # the same, with what its confirming tests added
+
+    objects = StoredFindingQuerySet.as_manager()
+
+    @property
+    def finding(self) -> Finding:
+        return msgspec.convert(self.shown, Finding)
+
+
+class DiagnosisPass(models.Model):
+    """The latest pass. No findings means nothing unless something is looking for them."""
+
+    time = models.DateTimeField()
+
+
+class ConfirmingTest(models.Model):
+    finding = models.ForeignKey(StoredFinding, models.CASCADE, related_name="tests")
+    asked = models.DateTimeField()
+    asked_by = models.TextField()
+    trial = models.JSONField()  # what is run, and why
+    run = models.ForeignKey(Run, models.SET_NULL, null=True, related_name="+")
+    result = models.JSONField(null=True)  # copied from the run, which expires sooner
+    problem = models.TextField(default="")  # why it gave no result
+
+
+class Name(models.Model):
+    """What people call a hop, or with an end, a link."""
+
+    start = models.TextField()
+    end = models.TextField(default="")
+    name = models.TextField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["start", "end"], name="one_name")]
