@@ -61,6 +61,7 @@ class Notice(models.Model):
     class Kind(models.TextChoices):
         OPENED = "opened"
         WORSENED = "worsened"
+        EXPLAINED = "explained"
         RESUMED = "resumed"
         ACKNOWLEDGED = "acknowledged"
         REMINDER = "reminder"

@@ -45,6 +45,10 @@ class Incident(models.Model):
     paths = models.IntegerField(default=0)  # now affected; once closed, the most there were
     most_paths = models.IntegerField(default=0)
     worst = models.JSONField(default=list)  # alerts.incidents.report.Example
+    findings = models.JSONField(default=list)  # ids of all that have borne on it
+    cause = models.TextField(default="")  # as a finding names it
+    diagnosis = models.JSONField(null=True)  # alerts.incidents.report.Diagnosis
+    ends = models.JSONField(default=list)  # the hosts of its finding's paths, whose cells may all be well
     flapping = models.BooleanField(default=False)
     in_maintenance = models.BooleanField(default=False)  # all of its cells are
 
@@ -59,6 +63,7 @@ class Incident(models.Model):
     known_severity = models.TextField(default="")
     known_paths = models.IntegerField(default=0)
     known_hosts = models.IntegerField(default=0)  # dead ones
+    knows_cause = models.BooleanField(default=False)
 
     unsettled = models.DateTimeField(null=True)  # since when there has been news that nobody was told
     grew = models.DateTimeField(null=True)
@@ -101,6 +106,7 @@ class Event(models.Model):
         OPENED = "opened"  # the evidence has settled, and people are told
         CHANGED = "changed"
         WORSENED = "worsened"
+        EXPLAINED = "explained"  # its cause was found after people were told of it
         RESUMED = "resumed"  # still bad after maintenance
         RESOLVED = "resolved"
         MERGED = "merged"

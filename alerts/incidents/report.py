@@ -7,6 +7,7 @@ from urllib.parse import quote, urlencode
 import msgspec
 from msgspec import Struct
 
+from alerts.diagnosis.finding import Link
 from alerts.incidents.models import Incident
 
 _BEFORE = timedelta(hours=1)
@@ -20,6 +21,22 @@ class Example(Struct, frozen=True):
     dest: str
     state: str
     reason: str
+
+
+class Diagnosis(Struct, frozen=True, kw_only=True):
+    """The gist of the finding that gives the cause, with people's names for hops and links."""
+
+    finding: int
+    summary: str
+    place: str
+    suspects: list[Link]  # the first few, as addresses
+    confidence: float | None
+    evidence: list[str]
+    against: list[str]
+    cost: str | None
+    next_step: str
+    page: str  # from the root of the site
+    topology: str
 
 
 class Report(Struct, frozen=True, kw_only=True):
@@ -44,6 +61,9 @@ class Report(Struct, frozen=True, kw_only=True):
     acknowledged: datetime | None
     acknowledged_by: str
     acknowledgement_note: str = ""
+    findings: list[int] = []
+    cause: str | None = None
+    diagnosis: Diagnosis | None = None
     page: str  # both from the root of the site
     graph: str | None
 
@@ -52,6 +72,8 @@ def report(incident: Incident) -> Report:
     worst = msgspec.convert(incident.worst, list[Example])
     derived: dict[str, Any] = {
         "worst": worst,
+        "cause": incident.cause or None,
+        "diagnosis": msgspec.convert(incident.diagnosis, Diagnosis) if incident.diagnosis else None,
         "merged_into": incident.merged_into_id,
         "page": f"/incidents/{incident.id}",
     }

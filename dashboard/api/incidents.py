@@ -14,6 +14,7 @@ from alerts import explain
 from alerts.cells import NotFound, find_grid
 from alerts.delivery.channels import sites_of
 from alerts.delivery.log import notices_of
+from alerts.findings.report import find as find_finding
 from alerts.health.pulse import scheduler_age_s
 from alerts.incidents import actions, search
 from alerts.incidents.models import Incident, Pass, Severity
@@ -66,6 +67,7 @@ def list_incidents(
     host: str | None = None,
     site: str | None = None,
     grid: str | None = None,
+    finding: int | None = None,
     start: datetime | None = None,
     end: datetime | None = None,
     before: int | None = None,
@@ -79,6 +81,8 @@ def list_incidents(
         found = search.touching(found, hosts)
     if grid is not None:
         found = found.filter(grids__contains=[find_grid(catalog, grid).name])
+    if finding is not None:
+        found = found.filter(findings__contains=[find_finding(finding).id])
     if severity:
         found = found.filter(severity=severity)
     if start or end:
