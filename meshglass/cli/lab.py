@@ -8,11 +8,12 @@ from typing import Any
 
 import click
 
-from meshglass.cli.options import PATH, PERCENT, RATE, SECONDS, listen_option, print_json, say
+from meshglass.cli.options import PATH, PERCENT, RATE, SECONDS, Parsed, listen_option, print_json, say
 from meshglass.cli.serving import checked_mesh
 from meshglass.lab import faults
 from meshglass.lab.network import HOSTS, ROUTERS, Network, killed_flag, network_file
 from meshglass.stack.datadir import DataDir
+from probes.units import parse_bytes
 
 _NODE = click.Choice([*HOSTS, *ROUTERS], case_sensitive=False)
 _ROUTER = click.Choice(ROUTERS, case_sensitive=False)
@@ -81,6 +82,62 @@ def loss(data: DataDir, source: str, dest: str, share: float, exact: bool, owamp
 def limit(data: DataDir, source: str, dest: str, rate: float) -> None:
     """Limit a link's rate."""
     faults.limit(_network(data), source, dest, rate)
+
+
+@lab.command()
+@_on_link
+@click.argument("rate", type=RATE)
+@_lab_command
+def policer(data: DataDir, source: str, dest: str, rate: float) -> None:
+    """Drop, without queueing, whatever bursts above a rate on a link."""
+    faults.police(_network(data), source, dest, rate)
+
+
+@lab.command()
+@_on_link
+@click.argument("rate", type=RATE)
+@_lab_command
+def firewall(data: DataDir, source: str, dest: str, rate: float) -> None:
+    """Drop packets of each flow that enters DEST from SOURCE faster than RATE."""
+    faults.firewall(_network(data), source, dest, rate)
+
+
+@lab.command()
+@_on_link
+@click.argument("rate", type=RATE)
+@click.option("--for", "duration_s", type=SECONDS, default="10m", help="How long the traffic lasts. Default: 10m.")
+@_lab_command
+def congest(data: DataDir, source: str, dest: str, rate: float, duration_s: float) -> None:
+    """Limit a link's rate, and overfill it with cross traffic."""
+    faults.congest(_network(data), source, dest, rate, duration_s)
+
+
+@lab.command()
+@click.argument("host", type=_HOST)
+@click.argument("size", type=Parsed("SIZE", parse_bytes))
+@_lab_command
+def window(data: DataDir, host: str, size: int) -> None:
+    """Limit a host's TCP buffers, which slows it over a link with `delay`."""
+    faults.set_window(_network(data), host, size)
+
+
+@lab.command()
+@click.argument("host", type=_HOST)
+@click.argument("time", type=SECONDS)
+@click.option("--behind", is_flag=True, help="Not ahead.")
+@_lab_command
+def clock(data: DataDir, host: str, time: float, behind: bool) -> None:
+    """Put a host's clock ahead, as it stamps the OWAMP packets that it sends and receives."""
+    faults.skew_clock(_network(data), host, -time if behind else time)
+
+
+@lab.command("black-hole")
+@_on_link
+@click.argument("size", type=click.IntRange(1280, 9000), default=1400)
+@_lab_command
+def black_hole(data: DataDir, source: str, dest: str, size: int) -> None:
+    """Have a link lose packets over SIZE (default 1400) both ways, and send no ICMP error."""
+    faults.black_hole(_network(data), source, dest, size)
 
 
 @lab.command()

@@ -3,9 +3,11 @@
 import json
 import os
 import signal
+import sys
 from contextlib import suppress
 
-from meshglass.lab.network import HOSTS, LINKS, ROUTERS, Network, require_programs
+from meshglass.lab import cross_traffic
+from meshglass.lab.network import HOSTS, LINKS, ROUTERS, Network, require_programs, skew_file
 from probes.errors import MeshglassError
 from probes.owamp.ports import TEST_PORTS
 
@@ -18,6 +20,8 @@ _NEXT_HOPS = {
     ("r3", "r4"): ("198.51.100.13", "2001:db8:43::1"),
 }
 _NEIGHBOUR_DISCOVERY = "icmpv6 type { nd-neighbor-solicit, nd-neighbor-advert } accept"
+_BUFFERS = ("net.ipv4.tcp_rmem", "net.ipv4.tcp_wmem")
+_PACKET_BITS = 12_000
 
 
 def _bridge(one: str, other: str) -> str:
@@ -58,10 +62,62 @@ def dropped(network: Network) -> dict[str, int]:
     return counts
 
 
-def limit(network: Network, source: str, dest: str, rate_bps: float) -> None:
+def _within(name: str, value: float, least: float, most: float, limits: str) -> None:
+    if not least <= value <= most:
+        raise MeshglassError(f"the {name} must be from {limits}")
+
+
+def _shape(network: Network, source: str, dest: str, rate_bps: float, *bucket: str) -> None:
     _bridge(source, dest)
-    shape = ["tbf", "rate", f"{rate_bps:.0f}bit", "burst", "128k", "latency", "20ms"]
+    shape = ["tbf", "rate", f"{rate_bps:.0f}bit", *bucket]
     network.run(source, "tc", "qdisc", "replace", "dev", f"to-{dest}", "root", *shape)
+
+
+def limit(network: Network, source: str, dest: str, rate_bps: float) -> None:
+    _shape(network, source, dest, rate_bps, "burst", "128k", "latency", "20ms")
+
+
+def police(network: Network, source: str, dest: str, rate_bps: float) -> None:
+    """A token bucket with room for one packet to wait. The kernel may lack tc's own policer."""
+    _within("rate", rate_bps, 1e6, 10e9, "1Mbps to 10Gbps")
+    _bridge(source, dest)
+    mtu = json.loads(network.run(source, "ip", "--json", "link", "show", f"to-{dest}"))[0]["mtu"]
+    _shape(network, source, dest, rate_bps, "burst", "48k", "limit", str(mtu + 500))
+
+
+def firewall(network: Network, source: str, dest: str, rate_bps: float) -> None:
+    """Each flow's large packets are inspected at this rate, from a short buffer. Slow flows never notice."""
+    _within("rate", rate_bps, 1e6, 10e9, "1Mbps to 10Gbps")
+    _bridge(source, dest)
+    over = f"limit rate over {round(rate_bps / _PACKET_BITS)}/second burst 32 packets"
+    flows = f"flows_{source}"
+    rule = f'iifname "to-{source}" meta length > 500 meta l4proto {{ tcp, udp }}'
+    rule += f" update @{flows} {{ th sport . th dport {over} }} drop"
+    table = f"add set inet lab {flows} {{ type inet_service . inet_service; flags dynamic; timeout 10s; }}"
+    _set_chain(network, dest, f"firewall_{source}", "prerouting", rule, before=table)
+
+
+def congest(network: Network, source: str, dest: str, rate_bps: float, duration_s: float) -> None:
+    """The cross traffic goes over this link only."""
+    _within("rate", rate_bps, 1e6, 100e6, "1Mbps to 100Mbps")
+    _within("time", duration_s, 1, 3600, "1s to 1h")
+    _shape(network, source, dest, rate_bps, "burst", "16k", "latency", "20ms")
+    _set_chain(network, dest, "discard", "input", f"udp dport {cross_traffic.PORT} drop")
+    far = json.loads(network.run(dest, "ip", "-4", "--json", "address", "show", f"to-{source}"))[0]["addr_info"][0]
+    sender = [sys.executable, "-P", "-m", cross_traffic.__name__, far["local"], str(rate_bps), str(duration_s)]
+    detach = ["sh", "-c", 'setsid -f "$@" </dev/null >/dev/null 2>&1', "sh"]
+    network.run(source, *detach, *sender, f"/run/cross-{source}-{dest}", ends_with_lab=True)
+
+
+def set_window(network: Network, host: str, size_bytes: int) -> None:
+    _within("size", size_bytes, 2**13, 2**30, "8KiB to 1GiB")
+    network.run(host, "sysctl", "-qw", *(f"{key}=4096 {min(size_bytes, 2**17)} {size_bytes}" for key in _BUFFERS))
+
+
+def skew_clock(network: Network, host: str, ahead_s: float) -> None:
+    """From the host's next OWAMP session on."""
+    _within("time", abs(ahead_s), 0, 60, "0s to 60s")
+    network.run(host, "tee", skew_file(host), stdin=str(round(ahead_s * 1e9)))
 
 
 def delay(network: Network, source: str, dest: str, delay_ms: float) -> None:
@@ -91,6 +147,15 @@ def set_mtu(network: Network, one: str, other: str, mtu: int) -> None:
     for node, peer in ((one, other), (other, one)):
         network.run(node, "ip", "link", "set", f"to-{peer}", "mtu", str(mtu))
     _forget_path_mtus(network)
+
+
+def black_hole(network: Network, one: str, other: str, mtu: int) -> None:
+    """The link is narrow, and its ends do not say so. They still answer traces."""
+    _bridge(one, other)
+    rules = "icmp type destination-unreachable icmp code frag-needed drop", "icmpv6 type packet-too-big drop"
+    for node in (one, other):
+        _set_chain(network, node, "hole", "output", *rules)
+    set_mtu(network, one, other, mtu)
 
 
 def _forget_path_mtus(network: Network) -> None:
@@ -123,6 +188,10 @@ def route(network: Network, router: str, vias: tuple[str, ...]) -> None:
 
 
 def repair(network: Network) -> None:
+    network.run("wire", "sh", "-c", f"rm -f /run/cross-* {skew_file('*')}")
+    untouched = network.run("wire", "sysctl", *_BUFFERS).replace(" = ", "=").splitlines()
+    for host in HOSTS:
+        network.run(host, "sysctl", "-qw", *untouched)
     for node in (*ROUTERS, *HOSTS):
         network.run(node, "nft", "add table inet lab; flush table inet lab")
     for ends in LINKS:

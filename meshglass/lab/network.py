@@ -32,6 +32,11 @@ def killed_flag(data: DataDir, host: str) -> Path:
     return data.path / f"{host}.killed"
 
 
+def skew_file(host: str) -> str:
+    """In the lab's own /run."""
+    return f"/run/skew-{host}"
+
+
 def require_programs(*names: str) -> None:
     if missing := [_PACKAGES.get(name, name) for name in names if find_program(name) is None]:
         raise MeshglassError(f"the lab needs more programs. On Debian: sudo apt-get install {' '.join(missing)}")

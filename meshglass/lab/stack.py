@@ -7,12 +7,13 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from meshglass.lab import network
-from meshglass.lab.network import HOSTS, Network, killed_flag, network_file
+from meshglass.lab.network import HOSTS, Network, killed_flag, network_file, skew_file
 from meshglass.stack.datadir import DataDir
 from meshglass.stack.supervisor import Service
 from meshglass.stack.up import CENTRE, MeshFile, Stack
 from probes.addresses import is_loopback, join_port
 from probes.errors import MeshglassError
+from probes.owamp.clock import SKEW_FILE_VARIABLE
 
 
 class LabStack(Stack):
@@ -56,4 +57,5 @@ class LabStack(Stack):
         self.supervisor.stop(services, abruptly=True)
 
     def _agent_command(self, name: str) -> list[str]:
-        return self._network.command(name, super()._agent_command(name))
+        own_clock = ["env", f"{SKEW_FILE_VARIABLE}={skew_file(name)}"]
+        return self._network.command(name, [*own_clock, *super()._agent_command(name)])

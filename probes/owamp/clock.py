@@ -1,13 +1,17 @@
 """OWAMP time: ticks of 2**-32 s since 1900, held as integers because a double loses the microseconds."""
 
 import ctypes
+import os
 import time
+from pathlib import Path
 
 SECOND = 1 << 32
 WIRE_MASK = (1 << 64) - 1
 SYNCHRONISED = 0x8000
 UNKNOWN_ERROR = 0x0001  # a multiplier of 0 would void the test
 EPOCH_NS = 2_208_988_800 * 10**9
+
+SKEW_FILE_VARIABLE = "MESHGLASS_CLOCK_SKEW_FILE"
 
 _TIME_ERROR = 5
 _STA_UNSYNC = 0x40
@@ -23,6 +27,16 @@ def to_unix_ns(moment: int) -> int:
 
 def now() -> int:
     return ((time.time_ns() + EPOCH_NS) << 32) // 10**9
+
+
+def skew_ns() -> int:
+    """Added to the stamps on test packets. Hosts of the lab share a kernel, so this is how one gets a wrong clock."""
+    if not (path := os.environ.get(SKEW_FILE_VARIABLE)):
+        return 0
+    try:
+        return int(Path(path).read_text())
+    except (OSError, ValueError):
+        return 0
 
 
 def ticks(seconds: float) -> int:

@@ -23,6 +23,7 @@ class Receiver:
         self._udp, self._request, self._offsets = udp, request, offsets
         self._start = np.uint64(request.start & clock.WIRE_MASK)
         self._error = clock.error_estimate()
+        self._skew = np.uint64((clock.skew_ns() << 32) // 10**9 & clock.WIRE_MASK)
         self._unsorted: list[bytes] = []
         self._unsorted_bytes = 0
         self._records = bytearray()
@@ -62,6 +63,7 @@ class Receiver:
         packets["receive_error"] = self._error
         seconds, nanoseconds = arrivals["seconds"].astype(np.uint64), arrivals["nanoseconds"].astype(np.uint64)
         packets["received_at"] = (seconds + clock.EPOCH_NS // 10**9 << 32) + (nanoseconds << 32) // 10**9
+        packets["received_at"] += self._skew
         self.record(packets)
 
     def record(self, packets: Records) -> None:

@@ -14,17 +14,18 @@ from probes.owamp.udp import clear_errors, mark_departures, report_errors
 # A tick is about a quarter of a stream's mean gap: one to five of these.
 _TICK_NS, _MOST_TICKS = 5_000_000, 5
 _PLANNED_AT_ONCE = 1000  # packets of one sender
-_EPOCH_NS, _WIRE_MASK, _pack = clock.EPOCH_NS, clock.WIRE_MASK, wire.PACKET.pack
+_WIRE_MASK, _pack = clock.WIRE_MASK, wire.PACKET.pack
 
 
 class Sender:
     # Between two packets a sender falls out of the CPU's caches, so what a packet needs is kept small and together.
-    __slots__ = ("_error", "_next", "_padding", "_patience_ns", "_planned", "_skips", "_ticks", "_udp")
+    __slots__ = ("_epoch_ns", "_error", "_next", "_padding", "_patience_ns", "_planned", "_skips", "_ticks", "_udp")
 
     def __init__(self, udp: socket.socket, request: wire.Request, offsets: Offsets) -> None:
         self._udp = udp
         self._padding = os.urandom(request.padding)
         self._error = clock.error_estimate()
+        self._epoch_ns = clock.EPOCH_NS + clock.skew_ns()
         self._next = self._planned = 0
         self._skips: list[wire.SkipRange] = []
         step = min(max(round(request.mean_gap_s * 1e9 / 4 / _TICK_NS), 1), _MOST_TICKS)
@@ -55,7 +56,7 @@ class Sender:
         # An ICMP error for an earlier packet fails the next send. That is the path's doing, so try again.
         for _ in (1, 2):
             if (now_ns := time_ns()) - due_ns <= self._patience_ns:
-                stamp = (now_ns + _EPOCH_NS << 32) // 10**9 & _WIRE_MASK
+                stamp = (now_ns + self._epoch_ns << 32) // 10**9 & _WIRE_MASK
                 try:
                     self._udp.send(_pack(number, stamp, self._error) + self._padding)
                 except OSError:
