@@ -1,3 +1,63 @@
+"""Findings. docs/diagnosis.md describes the routes."""
+
+from typing import Any, Literal
+
+from django.http import HttpRequest, HttpResponse
+from django.utils import timezone
+from msgspec.structs import asdict
 from ninja import Router
 
+from alerts.findings.models import DiagnosisPass, StoredFinding
+from alerts.findings.naming import current_names
+from alerts.findings.report import FindingReport, find, report
+from dashboard.api.simulated import labelled
+from dashboard.api.wire import reply
+from probes.catalog import current_catalog
+from probes.errors import MeshglassError
+
 router = Router(tags=["findings"])
+
+_MOST_LISTED, _BRIEF_PAIRS = 1000, 5
+
+
+def _freshness() -> dict[str, float | None]:
+    """No findings means nothing unless something is looking for them."""
+    checked = DiagnosisPass.objects.values_list("time", flat=True).first()
+    return {"checked_ago_s": checked and round(max(0, (timezone.now() - checked).total_seconds()), 1)}
+
+
+def _plain(one: FindingReport, brief: bool = False) -> dict[str, Any]:
+    return asdict(one) | {"pairs": one.pairs[:_BRIEF_PAIRS] if brief else one.pairs, "pair_count": len(one.pairs)}
+
+
+@router.get("findings")
+def list_findings(
+    request: HttpRequest,
+    state: Literal["open", "closed", "all"] = "open",
+    before: int | None = None,
+    limit: int = 200,
+    brief: bool = False,
+) -> HttpResponse:
+    """Open findings, or those of another `state`, newest first. `brief` lists only the first few pairs of each."""
+    if not 1 <= limit <= _MOST_LISTED:
+        raise MeshglassError(f"limit must be from 1 to {_MOST_LISTED:,}")
+    found = StoredFinding.objects.defer("diagnosed").order_by("-id")
+    if state != "all":
+        found = found.filter(closed__isnull=state == "open")
+    rows = list((found if before is None else found.filter(id__lt=before))[: limit + 1])
+    following = None
+    if len(rows) > limit:
+        query = request.GET.copy()
+        query["before"] = str(rows[limit - 1].id)
+        following = f"{request.path}?{query.urlencode()}"
+    catalog = current_catalog()
+    names = current_names(catalog.mesh)
+    listed = {"findings": [_plain(report(row, names), brief) for row in rows[:limit]], "next": following}
+    return reply(labelled(listed | _freshness(), catalog))
+
+
+@router.get("findings/{int:number}")
+def get_finding(request: HttpRequest, number: int) -> HttpResponse:
+    """One finding: where, why, the evidence and the next step."""
+    catalog = current_catalog()
+    return reply(labelled(_plain(report(find(number), current_names(catalog.mesh))) | _freshness(), catalog))

@@ -135,6 +135,7 @@ class Stack:
             "web": [*PYTHON, "gunicorn", "--config=python:meshglass.gunicorn_config", f"--bind={bind}"],
             "worker": [*celery, "worker", "--pool=threads", "--concurrency=8", *quiet],
             "beat": [*celery, "beat", "--scheduler=celery.beat.Scheduler"],
+            "diagnoser": [*PYTHON, "django", "diagnose_continuously"],
         }.items():
             self.supervisor.start(Service(name, argv, environment | {"CELERY_SKIP_CHECKS": "1"}, stage=CENTRE))
         self.centre = Centre(self.url, token)

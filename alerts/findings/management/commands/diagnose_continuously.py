@@ -1,0 +1,30 @@
+import logging
+import time
+from typing import Any
+
+from django.core.management.base import BaseCommand
+from django.db import connection
+from django.utils import timezone
+
+from alerts.findings.diagnoser import Diagnoser
+
+log = logging.getLogger(__name__)
+
+_RETRY_S = 5
+
+
+class Command(BaseCommand):
+    help = "Keep the findings up to date, until stopped. A pass can take seconds of CPU, so it has its own process."
+    requires_system_checks = []
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        diagnoser = Diagnoser()
+        while True:
+            try:
+                diagnoser.run_if_due(timezone.now())
+            except Exception:
+                log.exception("A pass of diagnosis failed")
+                connection.close()
+                diagnoser = Diagnoser()
+                time.sleep(_RETRY_S)
+            time.sleep(1)
