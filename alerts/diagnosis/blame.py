@@ -5,9 +5,10 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
-from alerts.diagnosis.finding import Link
+from alerts.diagnosis.finding import Finding, Link
 from alerts.diagnosis.observed import Observed, Pair
 from alerts.diagnosis.onset import Episode, extent, is_repeated
+from alerts.diagnosis.place import place
 from alerts.diagnosis.where import common_links
 
 
@@ -29,6 +30,27 @@ class Group:
         """The ends that all the paths share."""
         return [host for ends in map(set, zip(*self.pairs, strict=True)) if len(ends) == 1 for host in ends]
 
+    @property
+    def where(self) -> str:
+        return place(self.suspects, self.hosts, self.pairs)
+
+    def finding(
+        self, cause: str, summary: str, *, evidence: list[str], against: list[str], cost: str, next_step: str
+    ) -> Finding:
+        return Finding(
+            cause=cause,
+            summary=summary,
+            suspects=self.suspects,
+            hosts=[] if self.suspects else self.hosts,
+            pairs=self.pairs,
+            since=self.since,
+            until=self.until,
+            evidence=evidence,
+            against=against,
+            cost=cost,
+            next_step=next_step,
+        )
+
 
 def shared_links(seen: Observed, bad: Collection[Pair], good: Collection[Pair], time: datetime) -> list[Link]:
     whole = [trace for trace in seen.traces if trace.reached]
@@ -43,15 +65,15 @@ def groups(seen: Observed, bad: Mapping[Pair, Episode], good: Collection[Pair]) 
     good = set(good) - set(bad)
     routes = {pair: seen.addresses(pair, bad[pair].since if pair in bad else time) for pair in (*bad, *good)}
     places = {pair: {f"from {pair[0]}", f"to {pair[1]}", *route} for pair, route in routes.items()}
-    cleared = Counter(place for pair in good for place in places[pair])
+    cleared = Counter(x for pair in good for x in places[pair])
     left = sorted(bad)
     parts: list[list[Pair]] = []
     while left:
-        counts = Counter(place for pair in left for place in sorted(places[pair]))
-        place = next((x for x, count in counts.most_common() if count > 1 and cleared[x] <= count / 5), None)
+        counts = Counter(x for pair in left for x in sorted(places[pair]))
+        most = next((x for x, count in counts.most_common() if count > 1 and cleared[x] <= count / 5), None)
         part = left
-        if place and not shared_links(seen, left, good, time):
-            part = [pair for pair in left if place in places[pair]]
+        if most and not shared_links(seen, left, good, time):
+            part = [pair for pair in left if most in places[pair]]
         if (
             parts
             and not any(routes[pair] for pair in part)

@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from alerts.diagnosis import cost
 from alerts.diagnosis.finding import Finding
 from alerts.diagnosis.observed import Observed, floor_ms, packets, percent, when
+from alerts.diagnosis.place import place as in_words
 from alerts.diagnosis.where import Located
 from probes.results import Result
-from probes.text import plural
 from probes.units import plain
 
 _QUEUE_MS = 1
@@ -48,12 +48,9 @@ class _Queues:
 
 
 def _finding(place: Located, cause: str, what: str, advice: str) -> Finding:
-    where = "on one link" if len(place.suspects) == 1 else f"on one of {len(place.suspects)} links"
-    if not place.suspects:
-        where = f"near {' and '.join(place.hosts)}" if place.hosts else "at a place unknown"
     return Finding(
         cause=cause,
-        summary=f"{what} {where} affects {plural(len(place.pairs), 'path')}",
+        summary=f"{what} {in_words(place.suspects, place.hosts, place.pairs)}",
         suspects=list(place.suspects),
         hosts=list(place.hosts),
         pairs=sorted(place.pairs),

@@ -1,7 +1,7 @@
 """Faults of the path itself: it moved, or it does not carry large packets."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 from itertools import combinations, product, zip_longest
 from statistics import median
@@ -10,10 +10,11 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from alerts.diagnosis.blame import groups, shared_links
+from alerts.diagnosis.blame import Group, groups, shared_links
 from alerts.diagnosis.finding import Finding
 from alerts.diagnosis.observed import Observed, Pair, floor_ms, hops_of, packets, percent, when
-from alerts.diagnosis.onset import Episode, episode
+from alerts.diagnosis.onset import Episode, episode, extent
+from alerts.diagnosis.place import place
 from probes.text import plural
 from probes.units import format_bps, plain
 
@@ -182,7 +183,7 @@ def _rerouted(seen: Observed, event: list[_Move], since: datetime) -> Finding:
         evidence.append(f"On {plural(alone, 'path')} the other direction did not move.")
     return Finding(
         cause="route-change",
-        summary=f"{plural(len(pairs), 'path')} moved to another route",
+        summary=f"A route change {place(suspects, [], sorted(pairs))}",
         suspects=suspects,
         pairs=sorted(pairs),
         since=since,
@@ -212,14 +213,10 @@ def mtu(seen: Observed) -> Iterator[Finding]:
             due = max(min(of_host[host] for host in pair) for pair in group.pairs)
             back = sum((sized[x[::-1]][-1].path_mtu or 0) > size for x in group.pairs if x[::-1] in sized)
             routers = {x.mtu_drop_reported_by for one in group.episodes.values() for x in one.results}
-            yield Finding(
-                cause="mtu",
-                summary=f"The path MTU is {size}, not {due}, on {plural(len(group.pairs), 'path')}",
-                suspects=group.suspects,
-                hosts=[] if group.suspects else group.hosts,
-                pairs=group.pairs,
-                since=group.since,
-                until=group.until,
+            yield group.finding(
+                "mtu",
+                f"The path MTU is {size}, not {due}, {group.where}",
+                against=[],
                 evidence=[
                     f"Their ends have carried {due} bytes; on {back} of them the other direction carries more.",
                     *(f"{router} says that larger packets do not fit." for router in sorted(filter(None, routers))[:3]),
@@ -227,6 +224,20 @@ def mtu(seen: Observed) -> Iterator[Finding]:
                 cost=f"A stream limited by loss reaches {percent(size / due)} of what it would at {due} bytes.",
                 next_step="Compare the MTU at both ends of the narrow link; tracepath shows where it falls.",
             )
+
+
+def _both_ways(found: Iterable[Group]) -> Iterator[tuple[Group, str]]:
+    """A narrow link is narrow both ways as a rule, and is one fault. Each comes with its place in words."""
+    left = list(found)
+    while left:
+        one = left.pop(0)
+        mirrored = {pair[::-1] for pair in one.pairs}
+        if not (back := next((x for x in left if len(mirrored & {*x.pairs}) >= len(x.pairs) / 2), None)):
+            yield one, one.where
+            continue
+        left.remove(back)
+        episodes = one.episodes | back.episodes
+        yield Group(episodes, one.suspects + back.suspects, *extent(episodes.values())), f"{one.where}, both ways"
 
 
 def black_hole(seen: Observed) -> Iterator[Finding]:
@@ -249,17 +260,12 @@ def black_hole(seen: Observed) -> Iterator[Finding]:
                 bad[pair] = found
         elif runs or any(x.reached for x in large):
             good.add(pair)
-    for group in groups(seen, bad, good):
+    for group, where in _both_ways(groups(seen, bad, good)):
         rates = [x.throughput_bps or 0 for one in group.episodes.values() for x in one.results if x.kind != "trace"]
         lost, sent = packets(x for pair in group.pairs for x in seen.probes(pair, group.since, group.until))
-        yield Finding(
-            cause="mtu",
-            summary=f"Large packets vanish on {plural(len(group.pairs), 'path')}: an MTU black hole",
-            suspects=group.suspects,
-            hosts=[] if group.suspects else group.hosts,
-            pairs=group.pairs,
-            since=group.since,
-            until=group.until,
+        yield group.finding(
+            "mtu",
+            f"An MTU black hole {where}",
             evidence=[
                 f"{plural(len(rates), 'TCP test')} connected and got at most {format_bps(max(rates))}."
                 if rates

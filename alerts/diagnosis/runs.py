@@ -1,11 +1,13 @@
 """TCP tests, set beside what their hosts are known to manage."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 from functools import cache
 from statistics import median
 
-from alerts.diagnosis.observed import FOREVER, Observed, Pair, pair_of, when
+from alerts.diagnosis.cost import mathis_bps
+from alerts.diagnosis.observed import FOREVER, Observed, Pair, floor_ms, packets, pair_of, when
 from alerts.diagnosis.onset import Episode, episode, extent
 from probes.results import Result
 
@@ -15,6 +17,14 @@ _PORTS_BPS = (1e8, 1e9, 2.5e9, 10e9, 25e9, 40e9, 100e9, 400e9)
 
 def bps(run: Result) -> float:
     return run.throughput_bps or 0
+
+
+def run_loss(run: Result, mss_bytes: int = 1460) -> float:
+    """The share of its packets that a UDP test lost, or that a TCP test sent again."""
+    if run.sent:
+        return (run.lost or 0) / run.sent
+    segments = bps(run) * (run.duration_s or _USUAL_DURATION_S) / 8 / mss_bytes
+    return min(1, (run.retransmits or 0) / max(1, segments))
 
 
 def results_of(episodes: Iterable[Episode]) -> list[Result]:
@@ -47,7 +57,7 @@ class Runs:
             for host in pair:
                 self.best[host, test] = max([self.best[host, test], *map(bps, tcp)])
                 self.speed[host] = max(self.speed[host], self._of_pair[pair])
-            if left := [run for run in tcp if not explained(run)]:
+            if left := [run for run in tcp if not explained(run) or self._exceeds_its_path(run)]:
                 self.tcp[pair, test] = left
         for host, facts in seen.facts.items():
             self.speed[host] = max([self.speed[host], *(port.speed_bps or 0 for port in facts.interfaces)])
@@ -59,8 +69,23 @@ class Runs:
         return other if other > 5 * due and self.is_lossy(run) else due
 
     def loss(self, run: Result) -> float:
-        segments = bps(run) * (run.duration_s or _USUAL_DURATION_S) / 8 / self._mss_bytes(pair_of(run))
-        return min(1, (run.retransmits or 0) / max(1, segments))
+        return run_loss(run, self._mss_bytes(pair_of(run)))
+
+    def _exceeds_its_path(self, run: Result) -> bool:
+        """It did far worse than the loss that probes met meanwhile allows, so a second fault is at work."""
+        probes = self.seen.probes(pair := pair_of(run))
+        at = bisect_left(probes, when(run), key=when)
+        near = probes[max(0, at - 3) : at + 3]
+        lost, sent = packets(near)
+        # A full queue takes large packets and spares small ones.
+        queued = any(x.delay_ms and (x.delay_ms.typical or 0) - (floor_ms(x) or 0) > 1 for x in near)
+        if queued or lost < 3 or not 0 < at < len(probes):
+            return False
+        most = (max(x.lost / x.sent for x in near if x.sent and x.lost is not None) + 3 / sent) * 1.5
+        if (run.retransmits or 0) >= 20 and self.loss(run) > 5 * most:
+            return True
+        rtt_ms = self.rtt_ms(pair) or 0
+        return self.is_clean(run) and rtt_ms > 1 and bps(run) < mathis_bps(self._mss_bytes(pair), rtt_ms, most) / 3
 
     def is_lossy(self, run: Result) -> bool:
         count = run.retransmits or 0

@@ -1,5 +1,6 @@
 """Why TCP is slow where light probes show nothing."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
 from statistics import median
@@ -10,6 +11,7 @@ from alerts.diagnosis.blame import Group, groups
 from alerts.diagnosis.finding import Finding
 from alerts.diagnosis.observed import FOREVER, Observed, Pair, packets, pair_of, percent, when
 from alerts.diagnosis.onset import Episode, extent, is_repeated
+from alerts.diagnosis.place import few
 from alerts.diagnosis.runs import Runs, bps, fills_a_port, results_of, swing
 from probes.results import Result
 from probes.text import plural
@@ -26,14 +28,9 @@ def _finding(runs: Runs, group: Group, cause: str, summary: str, evidence: list[
     counts = [run.retransmits for run in slow if run.retransmits is not None]
     seen = f"{plural(len(slow), 'TCP test')} on {plural(len(group.pairs), 'path')} got {format_bps(rate)} as a rule"
     seen += f", with {plural(round(median(counts)), 'retransmit')}." if counts else "."
-    return Finding(
-        cause=cause,
-        summary=summary,
-        suspects=group.suspects,
-        hosts=[] if group.suspects else group.hosts,
-        pairs=group.pairs,
-        since=group.since,
-        until=group.until,
+    return group.finding(
+        cause,
+        summary,
         evidence=[seen, *evidence],
         against=["It rests on a single test."] * (len(slow) == 1),
         cost=f"{format_bps(rate)}" + (f", where these hosts have reached {format_bps(due)}." if due > rate else "."),
@@ -149,16 +146,28 @@ def _probes(runs: Runs, group: Group) -> tuple[int, int]:
     return packets(x for pair in group.pairs for x in runs.seen.probes(pair, group.since, group.until))
 
 
-def _smooth(runs: Runs, group: Group) -> list[Result]:
-    """UDP or paced tests that went far faster over the same paths meanwhile, and lost next to nothing."""
+def _others(runs: Runs, group: Group) -> list[Result]:
+    """UDP tests, and TCP tests with other settings, over the same paths while they were slow."""
+    whole = all(slow.whole for slow in group.episodes.values())
+    last = max(when(slow.results[-1]) for slow in group.episodes.values()) if group.until else FOREVER
     return [
         run
         for pair, slow in group.episodes.items()
         for run in runs.seen.of("throughput", pair)
-        if bps(run) > 2 * max(map(bps, slow.results))
-        and (slow.whole or slow.since <= when(run) < (slow.until or FOREVER))
-        and ((run.lost or 0) < run.sent * 1e-4 if run.sent else run.test != slow.results[0].test and runs.is_clean(run))
+        if (run.sent or run.test != slow.results[0].test) and (whole or group.since <= when(run) <= last)
     ]
+
+
+def _smooth(runs: Runs, group: Group) -> list[Result]:
+    """Those that went faster and lost a far smaller share, if most that tried to did. Busy hosts drop a little."""
+    slow = results_of(group.episodes.values())
+    rate, loss = median(map(bps, slow)), median(map(runs.loss, slow))
+    tried: dict[str | None, list[Result]] = defaultdict(list)
+    for run in _others(runs, group):
+        if (run.offered_bps or bps(run)) > rate and (run.sent or run.retransmits is not None):
+            tried[run.test].append(run)
+    clean = {test: [run for run in some if runs.loss(run) < loss / 5] for test, some in tried.items()}
+    return [run for test, some in clean.items() if len(some) >= len(tried[test]) / 2 for run in some]
 
 
 def _inbound(runs: Runs, group: Group) -> tuple[list[str], set[Pair]]:
@@ -187,7 +196,7 @@ def small_buffers(runs: Runs, group: Group) -> Finding | None:
         f"{plural(len(equals), 'sender')} of its own speed had no trouble.",
         f"The rate swings {plain(unstable, 2)}-fold between tests.",
     ]
-    summary = f"Bursts from faster hosts overflow a buffer before {', '.join(site)}"
+    summary = f"Bursts from faster hosts overflow a buffer before {few(site)}"
     advice = f"Pace a test at {format_bps(0.9 * speed)}, and look for output drops on the switch port of {site[0]}."
     return replace(_finding(runs, group, "small-buffers", summary, evidence, advice), hosts=site)
 
@@ -200,10 +209,18 @@ def firewall(runs: Runs, group: Group) -> Finding | None:
     if not site or len(clean) > len(group.pairs) / 4 or len(fine) < len(out) / 2 or _smooth(runs, group):
         return None
     evidence = [f"Outbound tests got {format_bps(median(map(bps, fine)))}, with few or no retransmits."] if fine else []
-    summary = f"Fast flows into {', '.join(site)} lose packets, as behind an under-powered firewall"
+    summary = f"Fast flows into {few(site)} lose packets, as behind a firewall"
     advice = f"Test to a host outside the firewall of {site[0]}; if that is fast, take bulk data around the firewall."
     found = _finding(runs, group, "firewall", summary, evidence, advice)
     doubt = ["Only one sender was tested, so the fault may be anywhere on its path."] * (len(group.pairs) == 1)
+    if udp := [run for run in _others(runs, group) if run.sent and runs.loss(run) > 1e-4]:
+        offered = format_bps(min(run.offered_bps or bps(run) for run in udp))
+        found = replace(
+            found, evidence=[*found.evidence, f"UDP at {offered} lost {percent(median(map(runs.loss, udp)))}."]
+        )
+        doubt.append(f"A policer set below {offered} would look the same.")
+    else:
+        doubt.append("No fast UDP or paced test ran meanwhile, so a policer would look the same.")
     return replace(found, hosts=site, against=found.against + doubt)
 
 
@@ -215,7 +232,7 @@ def rate_limited(runs: Runs, group: Group) -> Finding | None:
         return None
     fastest = {("UDP" if run.sent else "Another TCP test"): bps(run) for run in sorted(smooth, key=bps)}
     evidence = [f"{name} got {format_bps(rate)} with next to no loss." for name, rate in fastest.items()]
-    summary = f"Bursts are dropped on {plural(len(group.pairs), 'path')}, as by a policer"
+    summary = f"Bursts are dropped {group.where}, as by a policer"
     advice = "Ask what rate the circuit is policed to, and pace senders below it (iperf3 --fq-rate)."
     found = _finding(runs, group, "rate-limited", summary, evidence, advice)
     doubt = ["No UDP or paced test confirms it; shallow buffers would look the same."] * (not smooth)
@@ -232,14 +249,14 @@ def lossy_link(runs: Runs, group: Group) -> Finding | None:
     elsewhere = not site or len(clean) > len(group.pairs) / 4 or rate < due / 1000
     if not agree and (sent * loss >= 8 or _smooth(runs, group) or not elsewhere):
         return None
-    summary = f"About {percent(loss)} loss slows TCP on {plural(len(group.pairs), 'path')}"
+    summary = f"About {percent(loss)} loss slows TCP {group.where}"
     advice = "Test each half of the path, and send UDP: a bad link loses that too, and a policer does not."
     found = _finding(runs, group, "link-loss", summary, [], advice)
     return replace(found, against=found.against + ["Too few probes were sent to confirm it."] * (not agree))
 
 
 def _unexplained(runs: Runs, group: Group) -> Finding:
-    summary = f"TCP is slow on {plural(len(group.pairs), 'path')}, and the evidence fits no known cause"
+    summary = f"TCP is slow {group.where}, for no known cause"
     advice = "Test with more streams, with UDP and with pacing, and test each half of the path."
     return _finding(runs, group, "unexplained", summary, [], advice)
 
