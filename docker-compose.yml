@@ -103,6 +103,14 @@ services:
       # It saves its schedule every three minutes.
       test: [CMD-SHELL, "find /tmp -maxdepth 1 -name 'beat*' -mmin -5 | grep -q ."]
 
+  diagnoser:
+    <<: *centre
+    command: [django-admin, diagnose_continuously]
+    healthcheck:
+      <<: *timing
+      start_period: 2m
+      test: [CMD, django-admin, diagnose_continuously, --check]
+
   agent:
     # Started apart, once its host is in the mesh and has a token: --profile agent up -d agent
     profiles: [agent]

@@ -20,11 +20,17 @@ _BURST = timedelta(seconds=150)  # either side of a reroute or a death, in which
 _MEANWHILE = timedelta(minutes=15)
 
 
-def diagnose(results: Sequence[Result], *, facts: Mapping[str, Facts] | None = None) -> list[Finding]:
-    """The widest fault first. `facts` are by host, named as the results name them."""
+def diagnose(
+    results: Sequence[Result], *, facts: Mapping[str, Facts] | None = None, last_words: Sequence[Result] = ()
+) -> list[Finding]:
+    """The widest fault first. `facts` are by host, named as the results name them.
+
+    `last_words` are older results of series that have fallen silent, and serve only to tell which host died.
+    """
     usable = (one for one in results if one.kind in _KINDS and one.time and one.source and one.dest)
     seen = Observed(sorted((one for one in usable if one.source != one.dest), key=when), facts or {})
-    findings = list(host_rules.host_down(seen))
+    heard = Observed(sorted([*last_words, *seen.results], key=when), seen.facts) if last_words else seen
+    findings = list(host_rules.host_down(heard))
     if findings:
         seen = seen.without(_during(findings, _BURST))
     for family in _families(seen):
@@ -47,7 +53,7 @@ def _of_family(seen: Observed) -> Iterator[Finding]:
     clocks = list(host_rules.clock(seen))
     moves = list(route_rules.route_change(_levelled(seen, {pair for one in clocks for pair in one.pairs})))
     holes = list(route_rules.black_hole(seen))
-    narrow = list(route_rules.mtu(seen))
+    narrow = list(route_rules.mtu(seen, holes))
 
     moved = {pair for one in moves for pair in one.pairs}
     calm = _levelled(seen, moved | {pair for one in clocks for pair in one.pairs})
@@ -148,6 +154,10 @@ def _same(one: Finding, other: Finding) -> bool:
 def _meanwhile(finding: Finding, findings: Sequence[Finding], seen: Observed) -> list[str]:
     """Other faults that began with this one, and senders that changed their congestion control."""
     if not (since := finding.since) or not seen.results or since - when(seen.results[0]) < _BURST:
+        return []
+    # Slow tests may reach further back than probes do, whose first result is then no onset.
+    probed = [when(probes[0]) for pair in finding.pairs if (probes := seen.probes(pair))]
+    if probed and abs(since - min(probed)) < _BURST:
         return []
     notes = [
         f"{moment(other.since)}: {other.summary}."

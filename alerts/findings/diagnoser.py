@@ -1,5 +1,7 @@
 """One pass: read the recent results, diagnose them, and bring the stored findings up to date."""
 
+import time
+from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 import msgspec
@@ -7,52 +9,82 @@ from django.db import transaction
 
 from alerts.diagnosis.diagnose import diagnose
 from alerts.diagnosis.finding import Finding
-from alerts.findings import confirming
-from alerts.findings.models import DiagnosisPass, StoredFinding
+from alerts.findings import keeping
+from alerts.findings.life import Life, Moment, advance
+from alerts.findings.models import DiagnosisPass
+from alerts.findings.watch import Watcher, failing_hosts, newest_of
+from alerts.findings.window import WINDOW_S, Scope, Window
+from alerts.maintenance.active import in_force
 from probes.catalog import current_catalog
 from probes.facts import Facts
 from probes.locks import Lock, try_to_hold
 from probes.models import Host
-from probes.storage import read
+from probes.results import Result
+
+_REST_FACTOR, _LONGEST_REST_S = 5, 60
+_REMEMBER = timedelta(hours=1)  # closed findings, which may reopen
 
 
 class Diagnoser:
+    """What it keeps between passes only saves time, or delays a doubtful finding: a new one carries on."""
+
     def __init__(self) -> None:
+        self._scope = Scope(current_catalog())
         self._due: datetime | None = None
+        self._silent_since: dict[str, datetime] = {}
 
     def run_if_due(self, now: datetime) -> None:
-        if self._due is None or now >= self._due:
+        """As often as the quickest probes give results, unless passes would then take over a fifth of the time."""
+        if self._due is None or now >= self._due or current_catalog() is not self._scope.catalog:
+            began = time.monotonic()
             self.run(now)
+            took_s = time.monotonic() - began
+            rest_s = max(self._scope.beat_s, min(_LONGEST_REST_S, _REST_FACTOR * took_s), 1.5 * took_s)
+            self._due = now + timedelta(seconds=rest_s)
 
     @transaction.atomic
     def run(self, now: datetime) -> None:
-        catalog = current_catalog()
-        self._due = now + timedelta(seconds=min([60, *(test.every_s for test in catalog.mesh.tests.values())]))
         if not try_to_hold(Lock.DIAGNOSIS):
             return
-        results = [
-            entry.result
-            for name, series in catalog.active_by_test.items()
-            for entry in read.latest(
-                series, now - timedelta(seconds=max(2700, 6 * catalog.mesh.tests[name].every_s)), 60
-            )
-        ]
-        known = Host.objects.filter(facts__isnull=False).values_list("name", "facts")
-        found = diagnose(results, facts={name: msgspec.convert(facts, Facts) for name, facts in known})
-        rows = list(StoredFinding.objects.open().select_for_update().order_by("id"))
-        for finding in (one for one in found if not one.until):
-            row = next((row for row in rows if _same(row.finding, finding)), None)
-            if row:
-                rows.remove(row)
-            row = row or StoredFinding(opened=now)
-            row.diagnosed = msgspec.json.decode(msgspec.json.encode(finding))
-            shown = msgspec.json.decode(msgspec.json.encode(confirming.with_test_results(row, finding)))
-            if shown != row.shown:
-                row.shown, row.changed = shown, now
-            row.save()
-        StoredFinding.objects.filter(id__in=[row.id for row in rows]).update(closed=now)
-        DiagnosisPass.objects.update_or_create(id=1, defaults={"time": now})
+        if (catalog := current_catalog()) is not self._scope.catalog:
+            self._scope = Scope(catalog)
+        scope = self._scope
+        lives = keeping.load(now - max(scope.longest, _REMEMBER))
+        hosts = {host.name: host for host in Host.objects.filter(name__in=catalog.mesh.hosts)}
+        facts = {name: msgspec.convert(host.facts, Facts) for name, host in hosts.items() if host.facts}
+        found, results, newest = self._diagnose(Window(scope, scope.blanks(lives, now), now), facts)
+        watcher = Watcher(scope, newest, now)
+        found = list(self._believed(found, results, lives, hosts, now))
+        at = Moment(now, timedelta(seconds=scope.beat_s), now - timedelta(seconds=WINDOW_S), watcher.watch)
+        was_open = {life.id for life in lives if not life.closed}
+        keeping.save([life for life in advance(lives, found, at) if not life.closed or life.id in was_open], now)
+        keeping.expire(now)
+        DiagnosisPass.objects.update_or_create(id=1, defaults={"time": now, "paths": watcher.paths()})
 
+    def _diagnose(
+        self, window: Window, facts: dict[str, Facts]
+    ) -> tuple[list[Finding], list[Result], dict[int, float]]:
+        results, last_words = window.read(self._scope.series)
+        return diagnose(results, facts=facts, last_words=last_words), results, newest_of(results, self._scope)
 
-def _same(old: Finding, new: Finding) -> bool:
-    return old.cause == new.cause and len({*old.pairs} & {*new.pairs}) > len({*old.pairs, *new.pairs}) / 3
+    def _believed(
+        self, found: list[Finding], results: list[Result], lives: list[Life], hosts: dict[str, Host], now: datetime
+    ) -> Iterator[Finding]:
+        """A host's results also stop for a backlog, an edit of the mesh, maintenance, or our own outage."""
+        mesh, silent_since = self._scope.catalog.mesh, {}
+        known = {name for x in lives if x.finding.cause == "host-down" and not x.closed for name in x.finding.hosts}
+        for one in found:
+            if one.cause != "host-down" or one.until or (name := one.hosts[0]) in known:
+                yield one
+                continue
+            if any(window.covers_host(name, mesh) for window in in_force(now.timestamp())):
+                continue
+            host = hosts.get(name)
+            checks_in = host and host.last_seen and not host.is_silent(now, mesh.check_in_s)
+            if name in failing_hosts(results, one.since or now):
+                yield one
+            elif not checks_in:  # agents come back one by one after an outage of the centre
+                silent_since[name] = self._silent_since.get(name, now)
+                if now - silent_since[name] >= timedelta(seconds=self._scope.beat_s):
+                    yield one
+        self._silent_since = silent_since

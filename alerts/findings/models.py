@@ -19,6 +19,9 @@ class StoredFinding(models.Model):
     merged_into = models.ForeignKey("self", models.SET_NULL, null=True, related_name="+")
     diagnosed = models.JSONField()  # a Finding, from scheduled results alone
     shown = models.JSONField()  # the same, with what its confirming tests added
+    seen = models.DateTimeField(null=True)  # the last pass that found it
+    worded = models.DateTimeField(null=True)  # the pass that `diagnosed` is from
+    spells = models.JSONField(default=list, db_default=[])  # [since, until], each time that it was seen to end
 
     objects = StoredFindingQuerySet.as_manager()
 
@@ -31,6 +34,7 @@ class DiagnosisPass(models.Model):
     """The latest pass. No findings means nothing unless something is looking for them."""
 
     time = models.DateTimeField()
+    paths = models.IntegerField(null=True)  # that had fresh results
 
 
 class ConfirmingTest(models.Model):

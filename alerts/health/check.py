@@ -15,6 +15,7 @@ _PERFDATA: dict[str, tuple[str, float, str, tuple[float, ...]]] = {
     "beat_age_seconds": ("beat_age", 1, "s", parts.BEAT_AGE_S),
     "queue_delay_seconds": ("queue_delay", 1, "s", parts.QUEUE_DELAY_S),
     "correlator_age_seconds": ("correlator_age", 1, "s", (parts.STOPPED_AFTER_S,) * 2),
+    "diagnosis_age_seconds": ("diagnosis_age", 1, "s", parts.DIAGNOSIS_AGE_S),
     "disk_used_ratio": ("disk_used", 100, "%", parts.DISK_USED_PERCENT),
     "disk_free_bytes": ("disk_free", 1, "B", ()),
     "notices_oldest_seconds": ("notices_oldest", 1, "s", parts.NOTICE_AGE_S),
@@ -29,7 +30,8 @@ def examine(now: datetime) -> list[Part]:
         return [
             *(database, redis, parts.disk(path)),
             *parts.scheduling(redis.figures.get("queue_tasks"), now),
-            *(parts.correlator(now), parts.agents(current_catalog(), now), parts.notices(now), parts.passive(now)),
+            *(parts.correlator(now), parts.diagnosis(now), parts.agents(current_catalog(), now)),
+            *(parts.notices(now), parts.passive(now)),
         ]
     except (OperationalError, InterfaceError):
         return [Part("database", "CRITICAL", "Meshglass cannot reach its database"), redis]

@@ -14,6 +14,7 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from alerts.delivery.backlog import undelivered
+from alerts.findings.models import DiagnosisPass
 from alerts.health.models import Heartbeat, Push
 from alerts.incidents.models import Pass
 from alerts.monitoring.question import Word
@@ -26,6 +27,7 @@ STOPPED_AFTER_S = 60
 # (warning, critical)
 BEAT_AGE_S = (30, STOPPED_AFTER_S)
 QUEUE_DELAY_S = (3, 8)  # after 10 s a heartbeat expires unrun
+DIAGNOSIS_AGE_S = (180, 600)
 NOTICE_AGE_S = (120, 900)
 DISK_USED_PERCENT = (90, 95)
 
@@ -104,6 +106,14 @@ def correlator(now: datetime) -> Part:
     age_s = _age_s(time, now)
     text = f"cells were last grouped into incidents {_span(age_s)} ago"
     return Part("correlator", "CRITICAL" if age_s > STOPPED_AFTER_S else "OK", text, {"correlator_age_seconds": age_s})
+
+
+def diagnosis(now: datetime) -> Part:
+    if (time := DiagnosisPass.objects.values_list("time", flat=True).first()) is None:
+        return Part("diagnosis", "WARNING", "results have not been searched for faults yet")
+    age_s = _age_s(time, now)
+    text = f"results were last searched for faults {_span(age_s)} ago"
+    return Part("diagnosis", _over(age_s, DIAGNOSIS_AGE_S), text, {"diagnosis_age_seconds": age_s})
 
 
 def agent_hosts(catalog: Catalog) -> list[Host]:

@@ -9,8 +9,11 @@ from typing import Literal
 from prometheus_client.core import GaugeMetricFamily
 
 from alerts.cells import WORST_FIRST, read_cells
+from alerts.findings.models import DiagnosisPass, StoredFinding
 from alerts.health.check import examine
 from alerts.health.parts import agent_hosts
+from alerts.incidents.gist import CAUSES
+from alerts.incidents.leads import STOPPED_S
 from alerts.incidents.models import Incident, Severity
 from alerts.monitoring.question import WORDS, Question
 from alerts.monitoring.selecting import chosen_paths
@@ -39,6 +42,7 @@ _FIGURES = {
     "queue_delay_seconds": "How long the heartbeat waited for a worker",
     "queue_tasks": "Tasks waiting in Redis",
     "correlator_age_seconds": "Since cells were last grouped into incidents",
+    "diagnosis_age_seconds": "Since results were last searched for faults",
     "agents": "Agents in the mesh",
     "agents_online": "Agents that are checking in",
     "database_connections": "Connections to the database server",
@@ -75,6 +79,7 @@ class Exposition:
         yield from self._grids()
         yield from self._hosts(moment)
         yield from _incidents()
+        yield from _findings(moment)
         yield from _itself(moment)
 
     def _grids(self) -> Iterator[GaugeMetricFamily]:
@@ -150,6 +155,19 @@ def _incidents() -> Iterator[GaugeMetricFamily]:
         for status in ("unacknowledged", "acknowledged", "maintenance"):
             incidents.add_metric([severity, status], counts[severity, status])
     yield incidents
+
+
+def _findings(now: datetime) -> Iterator[GaugeMetricFamily]:
+    counts = Counter(StoredFinding.objects.open().values_list("shown__cause", flat=True))
+    passed = DiagnosisPass.objects.values_list("time", flat=True).first()
+    age_s = max(0, (now - passed).total_seconds()) if passed else None
+    is_running = age_s is not None and age_s <= STOPPED_S
+    findings = _gauge("findings_open", "Open findings", "cause")
+    for cause in sorted({*counts, *(CAUSES if is_running else ())}):  # 0 would say that something is looking
+        findings.add_metric([cause], counts[cause])
+    yield findings
+    if age_s is not None:
+        yield _single("findings_age_seconds", "Since the diagnosis last ran", age_s)
 
 
 def _itself(now: datetime) -> Iterator[GaugeMetricFamily]:

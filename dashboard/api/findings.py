@@ -22,8 +22,10 @@ _MOST_LISTED, _BRIEF_PAIRS = 1000, 5
 
 def _freshness() -> dict[str, float | None]:
     """No findings means nothing unless something is looking for them."""
-    checked = DiagnosisPass.objects.values_list("time", flat=True).first()
-    return {"checked_ago_s": checked and round(max(0, (timezone.now() - checked).total_seconds()), 1)}
+    if not (last := DiagnosisPass.objects.first()):
+        return {"checked_ago_s": None, "checked_paths": None}
+    age_s = max(0, (timezone.now() - last.time).total_seconds())
+    return {"checked_ago_s": round(age_s, 1), "checked_paths": last.paths}
 
 
 def _plain(one: FindingReport, brief: bool = False) -> dict[str, Any]:

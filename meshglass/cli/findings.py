@@ -77,15 +77,18 @@ def report(findings: Sequence[Finding], read: Coverage, warnings: Sequence[str],
         f"{plural(len(findings), 'finding')}." if findings else "No findings in these results.",
     ]
     for number, finding in enumerate(findings, 1):
-        lines += ["", *_wrapped(f"{number}. ", f"{finding.cause}: {finding.summary}"), *_details(finding)]
+        lines += ["", *_wrapped(f"{number}. ", f"{finding.cause}: {finding.summary}"), *details(finding)]
     return "\n".join(lines)
 
 
-def _details(finding: Finding) -> list[str]:
+def details(finding: Finding, link_names: Sequence[str] = ()) -> list[str]:
     when = [f"{word} {_moment(time)}" for word, time in (("since", finding.since), ("until", finding.until)) if time]
     sure = finding.confidence
+    links = [_link(link) for link in finding.suspects]
+    if link_names:
+        links = [name if name == link else f"{name} ({link})" for name, link in zip(link_names, links, strict=True)]
     parts: dict[str, Sequence[str | None]] = {
-        "Link" if len(finding.suspects) == 1 else "Links": [_link(link) for link in finding.suspects],
+        "Link" if len(finding.suspects) == 1 else "Links": links,
         "Hosts": [_listed(finding.hosts)],
         "Confidence": [] if sure is None else ["over 99%" if sure > 0.99 else f"{sure:.0%}"],
         "When": [", ".join(when)],

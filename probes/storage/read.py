@@ -17,12 +17,15 @@ Key = tuple[int, datetime]  # a series and a time
 BEGINNING = datetime(2000, 1, 1, tzinfo=UTC)
 
 
-def _select(table: Table, series: Sequence[SeriesInfo], query: str, parameters: list[Any]) -> Iterator[Entry]:
+def _select(
+    table: Table, series: Sequence[SeriesInfo], query: str, parameters: list[Any], without: str = ""
+) -> Iterator[Entry]:
     by_id = {info.id: info for info in series if TABLE_OF[info.kind] is table}
     if not by_id:
         return
     with connection.cursor() as cursor:
-        rows = f"SELECT series_id, ts, {', '.join(table.columns)} FROM {table.name}"
+        columns = ", ".join("NULL" if name == without else name for name in table.columns)
+        rows = f"SELECT series_id, ts, {columns} FROM {table.name}"
         cursor.execute(query.format(rows=rows), [list(by_id), *parameters])
         for series_id, time, *row in cursor.fetchall():
             info = by_id[series_id]
@@ -53,6 +56,13 @@ def between(series: Sequence[SeriesInfo], start: datetime, end: datetime, each: 
         LATERAL ({rows} WHERE series_id = wanted.id AND ts >= %s AND ts <= %s ORDER BY ts DESC LIMIT %s) r
         ORDER BY series_id, ts"""
     return list(chain.from_iterable(_select(table, series, query, [start, end, each]) for table in TABLES))
+
+
+def during(series: Sequence[SeriesInfo], start: datetime, end: datetime) -> list[Entry]:
+    """Every result in that time, without histograms."""
+    query = """SELECT r.* FROM unnest(%s::int[]) AS wanted(id),
+        LATERAL ({rows} WHERE series_id = wanted.id AND ts >= %s AND ts < %s ORDER BY ts) r"""
+    return list(chain.from_iterable(_select(table, series, query, [start, end], "histogram") for table in TABLES))
 
 
 def daily_sample(series: Sequence[SeriesInfo], start: datetime, days: int, each: int) -> list[Entry]:

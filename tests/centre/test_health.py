@@ -10,6 +10,7 @@ from django.db import OperationalError
 from django.utils import timezone
 from prometheus_client.parser import text_string_to_metric_families
 
+from alerts.findings.models import DiagnosisPass
 from alerts.health import parts
 from alerts.health.pulse import note_heartbeat, scheduler_age_s
 from alerts.incidents.models import Event, Pass
@@ -42,6 +43,7 @@ def well(centre, queue, monkeypatch):
     centre.join(*centre.agents)
     beat()
     Pass.objects.create(time=timezone.now(), running_since=timezone.now())
+    DiagnosisPass.objects.create(time=timezone.now())
     fill_disk(monkeypatch, 50)
     return centre
 
@@ -56,13 +58,20 @@ def test_a_working_centre_is_ok(well):
     status, text = well.nagios("", check="self")
 
     assert (status, unwell(well)) == (200, {})
-    assert text.startswith("MESHGLASS OK - self: all 10 parts are working | agents=3;;;0 ")
+    assert text.startswith("MESHGLASS OK - self: all 11 parts are working | agents=3;;;0 ")
     assert " disk_used=50%;90;95;0 " in text
 
 
 def test_a_centre_that_has_never_done_anything_is_critical(centre, queue):
     assert scheduler_age_s(timezone.now()) is None
     assert unwell(centre).items() >= dict.fromkeys(("beat", "correlator", "agents"), "critical").items()
+
+
+@pytest.mark.parametrize(("age_s", "state"), [(180, None), (181, "warning"), (601, "critical")])
+def test_a_stopped_diagnosis_is_noticed(well, age_s, state):
+    DiagnosisPass.objects.update(time=timezone.now() - timedelta(seconds=age_s))
+
+    assert unwell(well).get("diagnosis") == state
 
 
 def test_a_stopped_beat_is_told_from_stopped_workers(well, queue):

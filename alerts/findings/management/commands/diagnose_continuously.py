@@ -2,11 +2,12 @@ import logging
 import time
 from typing import Any
 
-from django.core.management.base import BaseCommand
+from django.core.management.base import BaseCommand, CommandError, CommandParser
 from django.db import connection
 from django.utils import timezone
 
 from alerts.findings.diagnoser import Diagnoser
+from alerts.health import parts
 
 log = logging.getLogger(__name__)
 
@@ -17,7 +18,14 @@ class Command(BaseCommand):
     help = "Keep the findings up to date, until stopped. A pass can take seconds of CPU, so it has its own process."
     requires_system_checks = []
 
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("--check", action="store_true", help="Only say whether passes are being made.")
+
     def handle(self, *args: Any, **options: Any) -> None:
+        if options["check"]:
+            if (part := parts.diagnosis(timezone.now())).word != "OK":
+                raise CommandError(part.text)
+            return
         diagnoser = Diagnoser()
         while True:
             try:

@@ -1,0 +1,127 @@
+"""Which results a pass looks at."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+import msgspec
+
+from alerts.diagnosis.observed import Pair
+from alerts.findings.life import Life
+from alerts.maintenance.history import occurrences
+from probes.catalog import Catalog, SeriesInfo
+from probes.mesh.model import Mesh, Test
+from probes.models import MeshRevision
+from probes.results import Result
+from probes.storage import read
+
+PROBES = ("latency", "rtt")
+WINDOW_S = 45 * 60
+
+_SLOWEST_BEAT_S = 60
+_AHEAD = timedelta(minutes=1)  # an agent's clock may be
+_LAST_WORDS, _LONGEST_SILENCE = 3, timedelta(days=7)
+
+
+class Blank(NamedTuple):
+    """Results that are no news of the network as it is."""
+
+    series: Collection[int]
+    start: float
+    end: float
+
+
+def span_s(test: Test) -> float:
+    """Traces reach back before the probes, so that the route of the oldest is known."""
+    if test.kind == "trace":
+        return WINDOW_S + 2 * test.every_s
+    return max(WINDOW_S, (4.5 if test.kind == "throughput" else 6) * test.every_s)
+
+
+class Scope:
+    """The series of one mesh that bear on diagnosis."""
+
+    def __init__(self, catalog: Catalog) -> None:
+        self.catalog = catalog
+        self.tests = {name: x for name, x in catalog.mesh.tests.items() if x.kind in (*PROBES, "trace", "throughput")}
+        self.series = [info for name in self.tests for info in catalog.active_by_test[name]]
+        self._of_pair: dict[Pair, list[SeriesInfo]] = defaultdict(list)
+        for info in self.series:
+            self._of_pair[info.source, info.dest].append(info)
+        self.beat_s = min([_SLOWEST_BEAT_S, *(x.every_s for x in self.tests.values() if x.kind in PROBES)])
+        self.longest = timedelta(seconds=max(map(span_s, self.tests.values()), default=WINDOW_S))
+        self.results = sum(len(catalog.active_by_test[name]) * span_s(x) / x.every_s for name, x in self.tests.items())
+        self._moves = list(self._moved_hosts()) if catalog.revision else []
+
+    def on(self, pairs: Iterable[Pair]) -> list[SeriesInfo]:
+        return [info for pair in pairs for info in self._of_pair.get(pair, ())]
+
+    def _moved_hosts(self) -> Iterator[Blank]:
+        """What was measured at a host's old address."""
+        assert self.catalog.revision
+        number, applied = self.catalog.revision
+        mesh, oldest = self.catalog.mesh, applied - self.longest
+        for row in MeshRevision.objects.filter(id__lt=number).defer("text").order_by("-id").iterator(5):
+            earlier = msgspec.json.decode(row.mesh_json, type=Mesh)
+            if moved := mesh.moved_since(earlier):
+                yield Blank([info.id for info in self.series if info.touches(moved)], 0, applied.timestamp())
+            mesh, applied = earlier, row.applied
+            if applied < oldest:
+                return
+
+    def blanks(self, lives: Iterable[Life], now: datetime) -> list[Blank]:
+        return [*self._moves, *self._maintenance(now), *self._mended(lives, now)]
+
+    def _maintenance(self, now: datetime) -> Iterator[Blank]:
+        """A window on only some of a test's grids leaves its results in."""
+        grids = self.catalog.mesh.grids.values()
+        for one in occurrences((now - self.longest).timestamp(), (now + _AHEAD).timestamp()):
+            for name, series in one.selection.series(self.catalog).items():
+                covered = [one.selection.on_grid(grid.name) for grid in grids if grid.test == name]
+                if name in self.tests and all(covered) and (covered or not one.selection.grids):
+                    test = self.tests[name]  # a stream's result is stamped at one end of its time
+                    margin_s = test.every_s if test.kind == "latency" else 0
+                    yield Blank(series, one.start - margin_s, one.end + margin_s)
+
+    def _mended(self, lives: Iterable[Life], now: datetime) -> Iterator[Blank]:
+        """Else a past fault would blur the next, and the TCP tests that it slowed would outlast the probes that
+        explain them. A dead host leaves only a gap."""
+        for life in lives:
+            spells = [spell for spell in life.spells if spell[1] > now - self.longest]
+            if spells and life.finding.cause != "host-down":
+                pairs = life.finding.pairs
+                pings = [info for info in self.on(pair[::-1] for pair in pairs) if info.kind == "rtt"]
+                series = {info.id for info in self.on(pairs) + pings}
+                for since, until in spells:
+                    yield Blank(series, since.timestamp() - 2 * self.beat_s, until.timestamp())
+
+
+class Window:
+    def __init__(self, scope: Scope, blanks: list[Blank], now: datetime) -> None:
+        self.scope, self.blanks, self.now = scope, blanks, now
+
+    def start(self, test: str) -> datetime:
+        return self.now - timedelta(seconds=span_s(self.scope.tests[test]))
+
+    def read(self, series: Iterable[SeriesInfo]) -> tuple[list[Result], list[Result]]:
+        """Their results, and from before the window the last of probes that have since fallen silent."""
+        by_test: dict[str, list[SeriesInfo]] = defaultdict(list)
+        for info in series:
+            by_test[info.test].append(info)
+        inside, before = [], []
+        for test, some in by_test.items():
+            start = self.start(test)
+            inside += (entries := read.during(some, start, self.now + _AHEAD))
+            counts: dict[int, int] = defaultdict(int)
+            for entry in entries:
+                counts[entry.series.id] += 1
+            silent = [info for info in some if info.kind in PROBES and counts[info.id] < _LAST_WORDS]
+            before += read.between(silent, start - _LONGEST_SILENCE, start - timedelta(microseconds=1), _LAST_WORDS)
+        for blank in self.blanks:
+            ids = set(blank.series)
+            inside, before = (
+                [x for x in each if not (blank.start <= x.time < blank.end and x.series.id in ids)]
+                for each in (inside, before)
+            )
+        return [entry.result for entry in inside], [entry.result for entry in before]
