@@ -9,7 +9,7 @@ from django.conf import settings
 from alerts.delivery import network
 from alerts.delivery.letter import Letter, link
 from alerts.delivery.spec import Alertmanager
-from alerts.delivery.wording import examples, one_line, word
+from alerts.delivery.wording import diagnosed, examples, one_line, word
 from alerts.incidents.report import Report
 
 RENEW = timedelta(seconds=60)
@@ -31,7 +31,7 @@ def labels(spec: Alertmanager, incident: Report) -> Labels:
     own = {"incident": str(incident.id), "severity": incident.severity, "scope": incident.scope}
     for name, values, fixed in (
         ("host", incident.hosts, incident.scope == "host"),
-        ("site", incident.sites, incident.scope == "host" or incident.scope.startswith("site")),
+        ("site", incident.sites, incident.scope in ("host", "finding") or incident.scope.startswith("site")),
         ("grid", incident.grids, incident.scope == "grid"),
     ):
         if fixed and len(values) == 1:
@@ -42,10 +42,17 @@ def labels(spec: Alertmanager, incident: Report) -> Labels:
 def alerts(
     incident: Report, current: Labels, outdated: list[Labels], now: datetime, simulated: bool = False
 ) -> list[Alert]:
+    said = diagnosed(incident)
     notes = {
         "summary": "Simulated: " * simulated + one_line(incident.summary),
         "simulated": "true" * simulated,
-        "description": "\n".join(examples(incident)),
+        "description": "\n".join([*filter(None, [said.get("Cause")]), *examples(incident)]),
+        "cause": incident.cause or "",
+        "place": said.get("Place", ""),
+        "evidence": said.get("Evidence", ""),
+        "cost": said.get("Cost to TCP", ""),
+        "next_step": said.get("Next step", ""),
+        "finding": link(incident.diagnosis.page) if incident.diagnosis else "",
         "state": incident.state,
         "hosts": ", ".join(incident.hosts),
         "sites": ", ".join(incident.sites),

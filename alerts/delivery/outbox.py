@@ -57,7 +57,7 @@ class _Filling:
             if event.kind == Kind.ACKNOWLEDGED:
                 wanted = told is not None and (isinstance(spec, Alertmanager) or spec.acknowledgements)
             else:
-                news = event.kind in (Kind.OPENED, Kind.WORSENED, Kind.RESUMED)
+                news = event.kind in (Kind.OPENED, Kind.EXPLAINED, Kind.WORSENED, Kind.RESUMED)
                 wanted = news and (told is not None or matches(spec, event.incident))
             if wanted:
                 self._queue(channel, event.incident, event.kind if told else Kind.OPENED, event)

@@ -7,7 +7,7 @@ DIGEST_FROM = 5  # incidents waiting at once
 PAUSE = timedelta(seconds=5)  # of a whole channel, after any failure
 PATIENCE = timedelta(days=3)  # long enough for a weekend's outage
 
-_WEIGHT = ("reminder", "acknowledged", "opened", "resumed", "worsened", "merged", "resolved")
+_WEIGHT = ("reminder", "acknowledged", "explained", "opened", "resumed", "worsened", "merged", "resolved")
 
 
 def back_off(failures: int) -> timedelta:

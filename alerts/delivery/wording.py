@@ -15,7 +15,13 @@ from probes.text import plural
 from probes.units import format_seconds
 
 _MOST_NAMES, _MOST_EXAMPLES, _MOST_IN_DIGEST = 12, 5, 50
-_NOTES = {"worsened": "worse", "resumed": "after maintenance", "reminder": "reminder", "acknowledged": "acknowledged"}
+_NOTES = {
+    "explained": "cause found",
+    "worsened": "worse",
+    "resumed": "after maintenance",
+    "reminder": "reminder",
+    "acknowledged": "acknowledged",
+}
 
 
 class Words(Struct, frozen=True, kw_only=True):
@@ -64,15 +70,33 @@ def _word(letter: Letter) -> Words:
         return Words(title="[TEST] Meshglass can reach this channel", tone="test", lead=lead, links=links)
     incident = item.incident
     lead = "This began and ended before a notice of it could be sent." if item.missed else item.text
+    links = {"Finding": found.page if (found := incident.diagnosis) else None}
+    links |= {"Graph": incident.graph, "Incident": incident.page}
     return Words(
         title=_title(item, incident),
         tone=_tone(incident),
         lead="" if lead.rstrip(".") == incident.summary else one_line(lead, 1000),
-        facts=[(name, one_line(value)) for name, value in _facts(incident, item.time) if value],
-        links=[(name, link(path)) for name, path in (("Graph", incident.graph), ("Incident", incident.page)) if path],
+        facts=[*diagnosed(incident).items(), *((name, one_line(x)) for name, x in _facts(incident, item.time) if x)],
+        links=[(name, link(path)) for name, path in links.items() if path],
         heading="Worst paths" if incident.state == "open" else "While it lasted",
         lines=[(line, "") for line in examples(incident)],
     )
+
+
+def diagnosed(incident: Report) -> dict[str, str]:
+    """Once it is over, only what it was."""
+    if not (found := incident.diagnosis):
+        return {}
+    sure = f" (confidence {found.confidence:.0%})" if found.confidence is not None and found.place else ""
+    facts = {"Cause": f"{incident.cause}: {found.summary}", "Place": found.place + sure}
+    if incident.state == "open":
+        facts |= {"Evidence": _sentences(found.evidence), "Against": _sentences(found.against)}
+        facts |= {"Cost to TCP": found.cost or "", "Next step": found.next_step}
+    return {name: one_line(value, 600) for name, value in facts.items() if value}
+
+
+def _sentences(texts: list[str]) -> str:
+    return " ".join(text if text.endswith(".") else f"{text[:1].upper()}{text[1:]}." for text in texts)
 
 
 def examples(incident: Report) -> list[str]:

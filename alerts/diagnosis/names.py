@@ -111,9 +111,11 @@ class Names:
     def hop(self, address: str | None) -> str:
         return self.hops.get(canonical(address), address) if address else _A_SILENT_HOP
 
+    def given_to(self, link: Link) -> str | None:
+        return self.links.get(Link(link.start and canonical(link.start), link.end and canonical(link.end)))
+
     def link(self, link: Link) -> str:
-        given = self.links.get(Link(link.start and canonical(link.start), link.end and canonical(link.end)))
-        return given or f"{self.hop(link.start)} → {self.hop(link.end)}"
+        return self.given_to(link) or f"{self.hop(link.start)} → {self.hop(link.end)}"
 
     def in_text(self, text: str) -> str:
         def named(found: re.Match[str]) -> str:

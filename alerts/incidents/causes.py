@@ -52,17 +52,21 @@ def clusters(items: Sequence[T], links: Iterable[tuple[int, int]]) -> list[list[
     return list(found.values())
 
 
-def find_causes(evidence: Evidence) -> list[Cause]:
-    """The strongest first."""
+def find_outages(evidence: Evidence, dead: dict[str, float]) -> list[Cause]:
+    """The monitor, then dead hosts."""
     causes = [] if evidence.blind_since is None else [Cause(Scope.MONITOR, evidence.blind_since)]
-    dead = dead_hosts(evidence)
     for hosts in _gone_together(dead, evidence):
         shown_by = [trouble for trouble in evidence.troubles if not hosts.isdisjoint(trouble.ends)]
         causes.append(Cause(Scope.HOST, min(dead[host] for host in hosts), hosts, shown_by=shown_by))
+    return sorted(causes, key=lambda cause: (-cause.scope.strength, cause.since))
 
+
+def find_patterns(evidence: Evidence, dead: dict[str, float], explained: Iterable[Route]) -> list[Cause]:
+    """Whole grids, then sites."""
+    causes: list[Cause] = []
     # Paths that are explained, or in maintenance, count neither for nor against a pattern.
     aside = {route for route in (*evidence.down, *(t.route for t in evidence.troubles)) if _touches(route, dead)}
-    aside.update(evidence.unmeasured, (trouble.route for trouble in evidence.troubles if trouble.muted))
+    aside.update(explained, evidence.unmeasured, (trouble.route for trouble in evidence.troubles if trouble.muted))
     by_grid, aside_by_test = defaultdict(list), defaultdict(list)
     for trouble in evidence.troubles:
         if trouble.route not in aside:

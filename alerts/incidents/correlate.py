@@ -1,4 +1,4 @@
-"""A pass: read what is wrong, group it, and store the incidents, in one transaction. Nothing is kept in memory."""
+"""A pass: read what is wrong, group it, and store the incidents, in one transaction. Only the tables carry on."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
@@ -11,6 +11,8 @@ from django.forms.models import model_to_dict
 
 from alerts import explain
 from alerts.cells import Cell
+from alerts.diagnosis.finding import Link
+from alerts.incidents.diagnoses import read_diagnoses
 from alerts.incidents.evidence import Past, Return, gather
 from alerts.incidents.grouping import Group, regroup
 from alerts.incidents.life import Step, close, moment, remember_peak
@@ -47,12 +49,15 @@ def correlate(now: datetime) -> None:
         stays = _stays(incidents)
         evidence, cells = gather(catalog, _past(last, stays), now.timestamp())
         groups, homes = _groups(incidents, stays, now)
+        diagnoses = read_diagnoses(catalog, evidence.shape, [g.finding for g in groups if g.finding], now)
+        for group in groups:
+            group.finding = diagnoses.heirs.get(group.finding or 0, group.finding)
         _follow_edits(catalog, evidence, stays, homes)
-        groups = regroup(evidence, groups, homes)
+        groups = regroup(evidence, diagnoses, groups, homes)
 
         before = {number: model_to_dict(incident) for number, incident in incidents.items()}
         rows = {group: incidents.get(group.id or 0) or Incident(opened=now) for group in groups}
-        steps = [Step(rows[group], group, evidence) for group in groups if not group.merged_into]
+        steps = [Step(rows[group], group, evidence, diagnoses) for group in groups if not group.merged_into]
         for step in steps:
             step.take()
         due = int(now.timestamp() // _REWORD_S) != int(last.time.timestamp() // _REWORD_S)
@@ -116,6 +121,9 @@ def _groups(
             cause_seen=(incident.lapsed or now).timestamp(),
             id=number,
             announced=incident.announced is not None,
+            handled=bool(incident.owner or incident.ticket),
+            finding=(incident.diagnosis or {}).get("finding"),
+            suspects=msgspec.convert((incident.diagnosis or {}).get("suspects", []), frozenset[Link]),
         )
         for number, incident in incidents.items()
     }
@@ -163,6 +171,7 @@ def _merge(incident: Incident, into: Incident, now: datetime) -> list[Event]:
     close(incident, Incident.State.MERGED, now)
     incident.merged_into = into
     into.owner, into.ticket = into.owner or incident.owner, into.ticket or incident.ticket
+    into.findings = list(dict.fromkeys(into.findings + incident.findings))
     told, kind = incident.announced is not None, Event.Kind.MERGED
     events = [Event(incident=incident, time=now, kind=kind, text=f"Part of incident {into.id}.", to_deliver=told)]
     if told:

@@ -6,11 +6,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import filterfalse, pairwise
 
-from alerts.incidents.causes import Cause, clusters, common, find_causes
+from alerts.diagnosis.finding import Link
+from alerts.incidents.causes import Cause, clusters, common, dead_hosts, find_outages, find_patterns
+from alerts.incidents.leads import Claim, Diagnoses, Lead, divide
 from alerts.incidents.troubles import TOGETHER_S, Evidence, Key, Scope, Trouble
 
 _FEWEST_FOR_PATTERN = 3
 _AFTER_A_BLIP_S = 180  # nobody was told of the host, so its cells may not hide behind it for long
+_OUTDATED_S = 600  # a diagnosis that has stopped for so long explains no further cell
 
 Homes = Mapping[Key, tuple["Group", float | None]]  # and when the cell went bad there; None if it has since recovered
 
@@ -26,9 +29,14 @@ class Group:
     cause_seen: float = 0
     id: int | None = None  # None: it is new
     announced: bool = False
+    handled: bool = False  # it has an owner or a ticket
     withdrawn: bool = False  # its last cells did not recover: an edit of the mesh took them away
     troubles: dict[Key, Trouble] = field(default_factory=dict)
     causes: list[Cause] = field(default_factory=list)  # that bear it out now
+    finding: int | None = None  # that last gave its cause
+    suspects: frozenset[Link] = frozenset()  # of that finding
+    lead: Lead | None = None  # that gives its cause now
+    related: set[int] = field(default_factory=set)  # findings that bear on it now
     merged_into: "Group | None" = None
     lost_to: "Counter[Group]" = field(default_factory=Counter)
 
@@ -39,21 +47,29 @@ class Group:
 
     @property
     def is_empty(self) -> bool:
-        """Only a dead host or a deaf monitor needs no cell."""
-        return not self.troubles and not (self.causes and self.scope in (Scope.HOST, Scope.MONITOR))
+        """Only a dead host, a deaf monitor or a finding needs no cell."""
+        return not self.troubles and not (self.causes and self.scope in (Scope.HOST, Scope.MONITOR, Scope.FINDING))
 
     def yields_to(self, cause: Cause) -> bool:
         was_a_guess = self.scope.strength > cause.scope.strength and not (self.causes or self.announced)
         return was_a_guess or self.scope.strength < cause.scope.strength
 
 
-def regroup(evidence: Evidence, groups: Sequence[Group], homes: Homes) -> list[Group]:
+def regroup(evidence: Evidence, diagnoses: Diagnoses, groups: Sequence[Group], homes: Homes) -> list[Group]:
     """Returns the given groups and the new."""
-    return _Grouping(evidence, groups, homes).run()
+    return _Grouping(evidence, diagnoses, groups, homes).run()
+
+
+def _same_place(group: Group, lead: Lead) -> bool:
+    """A finding that has closed may be back under a new number, with another cause."""
+    if group.suspects or lead.finding.suspects:
+        return not group.suspects.isdisjoint(lead.finding.suspects)
+    return not group.troubles and bool(group.hosts) and group.hosts == lead.hosts
 
 
 class _Grouping:
-    def __init__(self, evidence: Evidence, groups: Sequence[Group], homes: Homes) -> None:
+    def __init__(self, evidence: Evidence, diagnoses: Diagnoses, groups: Sequence[Group], homes: Homes) -> None:
+        self._diagnoses = diagnoses
         self._evidence, self._shape, self._groups = evidence, evidence.shape, list(groups)
         self._joined = {key: joined for key, (_, joined) in homes.items() if joined}
         self._home: dict[Key, Group] = {}
@@ -69,12 +85,23 @@ class _Grouping:
                 self._at_site[site].append(trouble)
 
     def run(self) -> list[Group]:
-        for cause in find_causes(self._evidence):
+        dead = dead_hosts(self._evidence)
+        for cause in find_outages(self._evidence, dead):
+            self._follow(cause)
+        claims = divide(self._diagnoses.leads, self._troubles)
+        # Those that have an incident first, so that a newcomer cannot take it over.
+        followed = {group.finding for group in self._groups if group.scope is Scope.FINDING}
+        for claim in sorted(claims, key=lambda claim: claim.lead.id not in followed):
+            self._follow_finding(claim)
+        explained = (t.route for group in self._groups if group.lead for t in group.troubles.values())
+        for cause in find_patterns(self._evidence, dead, explained):
             self._follow(cause)
         for group in sorted(self._groups, key=lambda group: (-group.scope.strength, group.since)):
             if not group.causes and not group.merged_into:
                 self._outlive_cause(group)
         self._link_the_rest()
+        for claim in claims:
+            self._relate(claim)
         for group in sorted(self._groups, key=lambda group: group.seniority):
             if group.lost_to and not (group.troubles or group.causes or group.merged_into):
                 group.merged_into = group.lost_to.most_common(1)[0][0]
@@ -113,6 +140,79 @@ class _Grouping:
         group.cause_seen = self._evidence.now
         for trouble in self._takeable(self._fitting(group, cause.hosts), cause):
             self._put(trouble, group)
+
+    def _follow_finding(self, claim: Claim) -> None:
+        lead, now = claim.lead, self._evidence.now
+        cause = Cause(Scope.FINDING, claim.since)
+        current = [group for group in self._groups if group.scope is Scope.FINDING and not group.merged_into]
+        own = [group for group in current if group.finding == lead.id]
+        is_fresh = self._diagnoses.age_s(now) <= _OUTDATED_S
+        gathers = is_fresh and lead.is_likely and bool(own or not lead.is_vague)
+        troubles = self._claimable(claim, cause) if gathers else []
+        held = Counter(self._home[trouble.key] for trouble in troubles if trouble.key in self._home)
+        forerunners = [
+            group
+            for group, count in held.items()
+            if self._is_unclaimed(group) and 2 * count >= sum(not t.muted for t in group.troubles.values())
+        ]
+        if is_fresh and lead.is_likely:
+            forerunners += [group for group in current if self._is_unclaimed(group) and _same_place(group, lead)]
+        kin = sorted(dict.fromkeys(own + forerunners), key=lambda g: (not g.announced, not g.handled, g.seniority))
+        stands = lead.stands_alone(raised=any(group.announced for group in kin)) and not self._is_of_dead_host(lead)
+        if not kin:
+            if not troubles and not (is_fresh and stands and self._is_news(claim)):
+                return
+            kin.append(Group(Scope.FINDING, claim.since))
+            self._groups.append(kin[0])
+        group = kin[0]
+        if group.scope is not Scope.FINDING:
+            for key in group.troubles.keys() - {trouble.key for trouble in troubles}:
+                if not group.troubles[key].muted:
+                    del group.troubles[key], self._home[key]
+            group.scope, group.grids, group.since = Scope.FINDING, frozenset(), min(group.since, claim.since)
+        for other in kin[1:]:
+            if other.scope is Scope.FINDING:
+                self._merge(other, group)
+        for trouble in troubles:
+            self._put(trouble, group)
+        group.finding, group.lead, group.hosts = lead.id, lead, lead.hosts
+        if group.troubles or stands:
+            group.causes, group.cause_seen = [cause], now
+
+    def _claimable(self, claim: Claim, cause: Cause) -> list[Trouble]:
+        """Findings have already divided the troubles among them, so one may take from another."""
+        moving, others = [], []
+        for trouble in claim.troubles:
+            home = self._home.get(trouble.key)
+            (moving if home and home.scope is Scope.FINDING else others).append(trouble)
+        return moving + self._takeable(others, cause)
+
+    def _is_unclaimed(self, group: Group) -> bool:
+        return group.scope is not Scope.FINDING or all(lead.id != group.finding for lead in self._diagnoses.leads)
+
+    def _is_of_dead_host(self, lead: Lead) -> bool:
+        return any(g.scope is Scope.HOST and lead.hosts and lead.hosts <= g.hosts for g in self._groups)
+
+    def _is_news(self, claim: Claim) -> bool:
+        """For a finding with no cell of its own."""
+        lead, diagnoses = claim.lead, self._diagnoses
+        if lead.id in diagnoses.muted or lead.id in diagnoses.just_resolved or self._evidence.blind_since is not None:
+            return False
+        return not (lead.is_vague and claim.troubles) and all(group.finding != lead.id for group in self._groups)
+
+    def _relate(self, claim: Claim) -> None:
+        """A finding that regroups nothing is still linked, and gives the cause where it covers the incident."""
+        lead = claim.lead
+        held = Counter(self._home[trouble.key] for trouble in claim.troubles if trouble.key in self._home)
+        for group, count in held.items():
+            group.related.add(lead.id)
+            is_pattern = group.scope.strength < Scope.FINDING.strength
+            if is_pattern and lead.is_vague and lead.is_likely and 2 * count >= len(group.troubles):
+                group.lead = group.lead or lead
+        for group in self._groups if lead.cause == "host-down" else ():
+            if group.scope is Scope.HOST and not group.hosts.isdisjoint(lead.finding.hosts):
+                group.related.add(lead.id)
+                group.lead = group.lead or lead
 
     def _deserves_incident(self, cause: Cause) -> bool:
         if cause.scope is Scope.MONITOR:
@@ -194,6 +294,11 @@ class _Grouping:
         elif group.scope is Scope.PATHS:
             fitting = self._more_of_the_same(group)
         elif group.scope is Scope.MONITOR:
+            return
+        elif group.scope is Scope.FINDING:
+            live = [trouble for trouble in group.troubles.values() if not trouble.muted]
+            if live and quiet_s > TOGETHER_S and not any(map(may_recover, live)):
+                group.scope = Scope.PATHS
             return
         else:
             fitting = self._fitting(group, group.hosts)

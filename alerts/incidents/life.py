@@ -4,9 +4,13 @@ import heapq
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 
+import msgspec
+
 from alerts.cells import Cell
 from alerts.incidents.causes import common
+from alerts.incidents.gist import gist, headline
 from alerts.incidents.grouping import Group
+from alerts.incidents.leads import Diagnoses, can_say_more
 from alerts.incidents.models import Event, Incident, Severity, rank
 from alerts.incidents.summary import describe
 from alerts.incidents.troubles import Evidence, Key, Scope, Trouble
@@ -23,7 +27,10 @@ _ROUND_S = 60  # and one interval, in which every other path reports
 _WITNESSES = 12  # where so many of a host's paths report sooner, that will do
 _RESTART = (1.5, 90)  # an agent may be away for so long
 _FOR_HOST = (2.5, 360)  # while a host may be about to prove dead
+_FOR_CELLS = (2.5, 150)  # while a finding's cells may be about to confirm it
+_FOR_DIAGNOSIS_S = 120
 _CLEAR = (2, 60)
+_MOST_FINDINGS = 50
 _PEAK = ("scope", "severity", "summary", "hosts", "sites", "worst")
 
 
@@ -42,6 +49,8 @@ def remember_peak(incident: Incident) -> None:
     size = [Scope(incident.scope).strength, rank(incident.severity), incident.paths]
     if not incident.lapsed and size >= incident.peak.get("size", []):
         incident.peak = {"size": size} | {name: getattr(incident, name) for name in _PEAK}
+    elif incident.scope == incident.peak.get("scope") == Scope.FINDING:  # the latest account of the place is the best
+        incident.peak = incident.peak | {name: getattr(incident, name) for name in ("summary", "hosts", "sites")}
 
 
 def close(incident: Incident, state: Incident.State, time: datetime) -> None:
@@ -52,8 +61,9 @@ def close(incident: Incident, state: Incident.State, time: datetime) -> None:
 
 
 class Step:
-    def __init__(self, incident: Incident, group: Group, evidence: Evidence) -> None:
-        self.incident, self.events = incident, list[Event]()
+    def __init__(self, incident: Incident, group: Group, evidence: Evidence, diagnoses: Diagnoses) -> None:
+        self.incident, self.events, self._diagnoses = incident, list[Event](), diagnoses
+        self._lead = group.lead if group.scope is Scope.FINDING else None
         self._group, self._evidence, self._now = group, evidence, moment(evidence.now)
         self._all = list(group.troubles.values())
         self._live = [trouble for trouble in self._all if not trouble.muted]
@@ -73,6 +83,7 @@ class Step:
             may_be_away = group.scope is Scope.HOST and not incident.lapsed
             return None if may_be_away else self._clear()
         incident.clear_since = None
+        self._follow_findings()
         self._follow_maintenance()
         if not incident.in_maintenance:
             self._describe()
@@ -99,8 +110,20 @@ class Step:
             text = f"No longer measured, after {lasted}." if gone else f"Clear after {lasted}."
             self._record(Kind.RESOLVED, text, deliver=incident.announced is not None)
 
+    def _follow_findings(self) -> None:
+        incident, group, lead = self.incident, self._group, self._group.lead
+        if incident.scope == Scope.FINDING and group.scope is not Scope.FINDING:  # that was not the cause after all
+            incident.cause, incident.diagnosis, incident.ends, incident.peak = "", None, [], {}
+        if lead:
+            incident.cause = lead.cause
+            incident.diagnosis = msgspec.json.decode(msgspec.json.encode(gist(lead, self._diagnoses.names)))
+        numbers = [*([lead.id] if lead else []), *incident.findings, *sorted(group.related)]
+        incident.findings = list(dict.fromkeys(numbers))[:_MOST_FINDINGS]
+
     def _follow_maintenance(self) -> None:
         incident, muted = self.incident, bool(self._all) and not self._live
+        if self._lead and not self._all:
+            muted = self._lead.id in self._diagnoses.muted
         if muted and not incident.in_maintenance:
             self._record(Kind.CHANGED, "All of its cells are in maintenance.")
             incident.unsettled = None
@@ -112,8 +135,12 @@ class Step:
     def _severity(self) -> str:
         if self._group.scope in (Scope.HOST, Scope.MONITOR):
             return Severity.CRITICAL
+        if self._group.scope is Scope.FINDING and self.incident.cause == "clock":
+            return Severity.UNKNOWN
         states, before = {trouble.state for trouble in self._live}, self.incident.severity
         measured = max(states & {"warning", "critical"}, key=rank, default=Severity.UNKNOWN)
+        if self._lead:  # it has measured harm, whatever the cells say
+            measured = max(measured, Severity.WARNING, key=rank)
         # A cell that stops being measured has not got better.
         return measured if states <= {"warning", "critical"} else max(measured, before, key=rank)
 
@@ -122,7 +149,9 @@ class Step:
         if self._group.scope is Scope.MONITOR:
             return self._evidence.blind_paths
         one_way = {trouble.ends for trouble in troubles if self._evidence.shape.is_one_way(trouble.route.test)}
-        return len(one_way.union(trouble.ends for trouble in troubles if trouble.ends[::-1] not in one_way))
+        count = len(one_way.union(trouble.ends for trouble in troubles if trouble.ends[::-1] not in one_way))
+        # Cells that come to show what the finding already said are no news.
+        return max(count, len(self._lead.pairs)) if self._lead else count
 
     def _describe(self) -> None:
         incident, group, mesh = self.incident, self._group, self._evidence.shape.mesh
@@ -131,13 +160,17 @@ class Step:
         if group.scope is not Scope.MONITOR and (paths > incident.paths or rank(severity) > rank(incident.severity)):
             incident.grew = self._now
         was_summary, was_scope, was_severity = incident.summary, incident.scope, incident.severity
+        lead, grids = self._lead, {trouble.key.grid for trouble in self._live}
+        if lead:
+            incident.summary, incident.ends = headline(lead, self._diagnoses.names), lead.ends
+            incident.hosts, grids = [name for name in mesh.hosts if name in lead.hosts], grids | lead.watched.keys()
         # Until the monitor has heard enough, a host is neither back nor still away.
-        if group.scope is not Scope.HOST or group.causes or recovering:
+        elif group.scope is not Scope.FINDING and (group.scope is not Scope.HOST or group.causes or recovering):
             incident.summary, hosts = describe(group, self._live, self._evidence)
             incident.hosts = [name for name in mesh.hosts if name in hosts]
-        ends = incident.hosts or {end for trouble in self._live for end in trouble.ends}
+        ends = incident.hosts or {*incident.ends, *(end for trouble in self._live for end in trouble.ends)}
         incident.sites = sorted({site for name in ends if (site := self._evidence.shape.site.get(name))})
-        incident.grids = sorted({*incident.grids, *(trouble.key.grid for trouble in self._live)})
+        incident.grids = sorted({*incident.grids, *grids})
         incident.scope, incident.cause_grids, incident.severity = group.scope, sorted(group.grids), severity
         incident.since = moment(min(group.since, self._evidence.now))
         incident.paths, incident.most_paths = paths, max(paths, incident.most_paths)
@@ -153,11 +186,20 @@ class Step:
             self._record(Kind.CHANGED, "Flapping: it stays open until steady." if flapping else "No longer flapping.")
         incident.flapping = flapping
 
+    def _has_found_cause(self) -> bool:
+        """Fewer suspects are no news, and nor is a return to a cause that people were told of."""
+        lead = self._lead
+        return lead is not None and not lead.is_vague and set(lead.blames).isdisjoint(self.incident.known_causes)
+
+    def _take_cause_as_known(self) -> None:
+        if self._lead and not self._lead.is_vague:
+            self.incident.known_causes = sorted({*self.incident.known_causes, *self._lead.blames})
+
     def _is_worse(self) -> bool:
         incident = self.incident
         if rank(incident.severity) > rank(incident.known_severity):
             return True
-        if incident.scope == Scope.MONITOR:
+        if incident.scope == Scope.MONITOR or self._has_found_cause():
             return False
         if incident.scope != Scope.HOST:
             return incident.paths >= max(2 * incident.known_paths, incident.known_paths + 2)
@@ -170,11 +212,20 @@ class Step:
 
     def _may_be_a_host(self) -> bool:
         evidence = self._evidence
-        if self._group.scope.strength >= Scope.GRID.strength:
+        if self._group.scope in (Scope.GRID, Scope.HOST, Scope.MONITOR):
             return False
         down = [trouble for trouble in self._live if trouble.route in evidence.down]
         unvouched = common(down, lambda trouble: trouble.ends) - evidence.alive
         return bool(unvouched or common(self._live, lambda trouble: trouble.ends) & evidence.late)
+
+    def _awaits_diagnosis(self, start: datetime) -> bool:
+        """So that the first notice can name the cause. Once it has one, only the news that it is worse waits."""
+        incident, now = self.incident, self._evidence.now
+        if (self._lead and not incident.announced) or now >= start.timestamp() + _FOR_DIAGNOSIS_S:
+            return False
+        measured = {trouble.key.grid for trouble in self._live if trouble.state in ("warning", "critical")}
+        may_tell = bool(measured) and can_say_more(self._evidence.shape.mesh, measured)
+        return may_tell and self._diagnoses.may_yet_see(max(incident.grew or start, start).timestamp(), now)
 
     def _has_settled(self, start: datetime) -> bool:
         incident, of_host = self.incident, self._evidence.shape.of_host
@@ -183,8 +234,10 @@ class Step:
             return False
         if incident.scope == Scope.HOST:
             return bool(self._group.causes) and self._has_passed(incident.since, _RESTART)
+        if self._lead and not self._live:
+            return incident.cause == "clock" or self._has_passed(start, _FOR_CELLS)
         paths = min((of_host[end][t.route.test] for t in self._live for end in t.ends), default=_WITNESSES)
-        if not self._has_passed(start, (min(1, _WITNESSES / paths), _ROUND_S)):
+        if not self._has_passed(start, (min(1, _WITNESSES / paths), _ROUND_S)) or self._awaits_diagnosis(start):
             return False
         return not self._may_be_a_host() or self._has_passed(start, _FOR_HOST)
 
@@ -194,6 +247,8 @@ class Step:
         worse = bool(incident.known_severity) and self._is_worse()
         if incident.announced and not worse:
             incident.unsettled = None
+            if self._has_found_cause():
+                self._explain()
             return
         incident.unsettled = incident.unsettled or self._now
         if not self._has_settled(incident.unsettled):
@@ -208,4 +263,12 @@ class Step:
             self._record(Kind.UNACKNOWLEDGED, "The acknowledgement has ended, because it got worse.")
             incident.forget_acknowledgement()
         incident.announced, incident.unsettled = incident.announced or self._now, None
+        self._take_cause_as_known()
         take_as_known(incident)
+
+    def _explain(self) -> None:
+        incident = self.incident
+        self.events = [e for e in self.events if (e.kind, e.text) != (Kind.CHANGED, f"{incident.summary}.")]
+        self._record(Kind.EXPLAINED, f"{incident.summary}.", deliver=True)
+        self._take_cause_as_known()
+        incident.known_paths = max(incident.paths, incident.known_paths)

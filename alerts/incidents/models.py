@@ -63,7 +63,7 @@ class Incident(models.Model):
     known_severity = models.TextField(default="")
     known_paths = models.IntegerField(default=0)
     known_hosts = models.IntegerField(default=0)  # dead ones
-    knows_cause = models.BooleanField(default=False)
+    known_causes = models.JSONField(default=list)  # alerts.incidents.leads.Lead.blames
 
     unsettled = models.DateTimeField(null=True)  # since when there has been news that nobody was told
     grew = models.DateTimeField(null=True)
@@ -106,7 +106,7 @@ class Event(models.Model):
         OPENED = "opened"  # the evidence has settled, and people are told
         CHANGED = "changed"
         WORSENED = "worsened"
-        EXPLAINED = "explained"  # its cause was found after people were told of it
+        EXPLAINED = "explained"  # its cause was found, or proved to be another, after people were told of it
         RESUMED = "resumed"  # still bad after maintenance
         RESOLVED = "resolved"
         MERGED = "merged"

@@ -24,9 +24,10 @@ def overlapping(incidents: IncidentQuerySet, start: datetime, end: datetime) -> 
 
 
 def touching(incidents: IncidentQuerySet, hosts: list[str]) -> IncidentQuerySet:
-    """Those that have had a cell from or to one of the hosts."""
+    """Those that have had a cell, or whose finding has a path, from or to one of the hosts."""
     ends = Q(series__source__in=hosts) | Q(series__dest__in=hosts)
-    return incidents.filter(Q(hosts__has_any_keys=hosts) | Exists(Member.objects.filter(ends, incident=OuterRef("pk"))))
+    named = Q(hosts__has_any_keys=hosts) | Q(ends__has_any_keys=hosts)
+    return incidents.filter(named | Exists(Member.objects.filter(ends, incident=OuterRef("pk"))))
 
 
 def members_of(incident: Incident, catalog: Catalog, most: int, now: float) -> list[tuple[Member, Cell | None]]:

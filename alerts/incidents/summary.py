@@ -10,7 +10,7 @@ from probes.mesh.metrics import LABELLED, METRICS
 from probes.mesh.model import Grid
 
 _MOST_NAMED = 3
-_WAYS = {Scope.SITE_IN: "into", Scope.SITE_OUT: "out of", Scope.SITE: "into and out of"}
+WAYS = {Scope.SITE_IN: "into", Scope.SITE_OUT: "out of", Scope.SITE: "into and out of"}
 _SYMPTOMS = {
     "loss": "packet loss",
     "route": "incomplete traces",
@@ -31,10 +31,10 @@ def describe(group: Group, troubles: Sequence[Trouble], evidence: Evidence) -> t
     telling = _most_telling(troubles, shape)
     if group.scope is Scope.GRID:
         grids = sorted(group.grids & {trouble.key.grid for trouble in troubles} or group.grids)
-        place = f"across the whole of {_noun('grid', grids)} {_listed(grids)}"
+        place = f"across the whole of {_noun('grid', grids)} {listed(grids)}"
         return f"{_symptom(telling, shape)} {place}", ()
     if group.scope.is_site:
-        return f"{_symptom(telling, shape)} {_WAYS[group.scope]} {_sites(group.hosts, shape)}", group.hosts
+        return f"{_symptom(telling, shape)} {WAYS[group.scope]} {sites(group.hosts, shape)}", group.hosts
     symptom, unmeasured = _symptom(telling, shape), [t for t in troubles if t.state in ("failed", "stale")]
     # One measured path must not hide that many more have gone dark.
     if len({t.ends for t in unmeasured}) > 2 * len({t.ends for t in telling}) and telling[0] not in unmeasured:
@@ -47,31 +47,31 @@ def _noun(noun: str, names: Collection[str]) -> str:
     return noun if len(names) == 1 else f"{noun}s"
 
 
-def _listed(names: Sequence[str]) -> str:
+def listed(names: Sequence[str]) -> str:
     if len(names) > _MOST_NAMED + 1:
         names = [*names[:_MOST_NAMED], "others"]
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
-def _labels(hosts: Collection[str], shape: Shape) -> str:
-    return _listed([host.label for name, host in shape.mesh.hosts.items() if name in hosts])
+def labels(hosts: Collection[str], shape: Shape) -> str:
+    return listed([host.label for name, host in shape.mesh.hosts.items() if name in hosts])
 
 
-def _sites(hosts: Collection[str], shape: Shape) -> str:
+def sites(hosts: Collection[str], shape: Shape) -> str:
     known = [host for name, host in shape.mesh.hosts.items() if name in hosts]
     names = list(dict.fromkeys(host.site or host.label for host in known))
-    return f"{_noun('site', names)} {_listed(names)}" if all(host.site for host in known) else _listed(names)
+    return f"{_noun('site', names)} {listed(names)}" if all(host.site for host in known) else listed(names)
 
 
 def _about_hosts(group: Group, troubles: Sequence[Trouble], evidence: Evidence) -> str:
     shape, gone = evidence.shape, {host for cause in group.causes for host in cause.hosts}
     hosts = gone or group.hosts
     named = [host for name, host in shape.mesh.hosts.items() if name in hosts]
-    names = _listed([host.name if host.label == host.name else f"{host.name} ({host.label})" for host in named])
-    sites, (be, have, its) = {host.site for host in named}, ("is", "has", "its")
+    names = listed([host.name if host.label == host.name else f"{host.name} ({host.label})" for host in named])
+    places, (be, have, its) = {host.site for host in named}, ("is", "has", "its")
     if len(named) > 1:
         be, have, its = "are", "have", "their"
-        names += f" at site {site}" if len(sites) == 1 and (site := sites.pop()) else ""
+        names += f" at site {site}" if len(places) == 1 and (site := places.pop()) else ""
     subject = f"{_noun('Host', hosts)} {names}"
     if not gone:
         return f"{subject} {be} back, and {its} paths are recovering"
@@ -93,7 +93,7 @@ def _commonest(names: Iterable[str]) -> list[str]:
 
 def _symptom(troubles: Sequence[Trouble], shape: Shape) -> str:
     if troubles[0].state in ("failed", "stale"):
-        tests = _listed(sorted({trouble.route.test for trouble in troubles}))
+        tests = listed(sorted({trouble.route.test for trouble in troubles}))
         return f"No {tests} results" if all(t.state == "stale" for t in troubles) else f"Failing {tests} tests"
     if all(trouble.cut for trouble in troubles):
         return "No connection"
@@ -116,9 +116,9 @@ def _about_paths(troubles: Sequence[Trouble], shape: Shape) -> tuple[str, set[st
     sources, dests = {t.route.source for t in troubles}, {t.route.dest for t in troubles}
     ends, shared = sources | dests, common(troubles, lambda trouble: trouble.ends)
     if sources.isdisjoint(dests):
-        return f"from {_labels(sources, shape)} to {_labels(dests, shape)}", shared or ends
+        return f"from {labels(sources, shape)} to {labels(dests, shape)}", shared or ends
     if len(ends) == 2:
-        return f"between {_labels(ends, shape)}", ends
+        return f"between {labels(ends, shape)}", ends
     if shared:
-        return f"between {_labels(shared, shape)} and {_labels(ends - shared, shape)}", shared
-    return f"among {_labels(ends, shape)}", ends
+        return f"between {labels(shared, shape)} and {labels(ends - shared, shape)}", shared
+    return f"among {labels(ends, shape)}", ends

@@ -20,13 +20,14 @@ class Scope(StrEnum):
     SITE_OUT = "site-out"
     SITE = "site"  # both ways
     GRID = "grid"
+    FINDING = "finding"  # the diagnosis gives its cause
     HOST = "host"
     MONITOR = "monitor"
 
     @property
-    def strength(self) -> int:
-        """A stronger cause explains a weaker one."""
-        return {"paths": 0, "grid": 2, "host": 3, "monitor": 4}.get(self, 1)
+    def strength(self) -> float:
+        """A stronger cause explains a weaker one. Incidents' peaks store these numbers."""
+        return {"paths": 0, "grid": 2, "finding": 2.5, "host": 3, "monitor": 4}.get(self, 1)
 
     @property
     def is_site(self) -> bool:
@@ -74,7 +75,9 @@ class Shape:
         self.in_test: Counter[str] = Counter()
         self.of_host: dict[str, Counter[str]] = defaultdict(Counter)  # host -> test -> series
         self.crossing: Counter[tuple[str, Scope, str]] = Counter()  # test, way, site -> series
+        self.tests_of: dict[tuple[str, str], tuple[str, ...]] = {}  # by source and destination
         for route in routes:
+            self.tests_of[route[1:]] = (*self.tests_of.get(route[1:], ()), route.test)
             self.in_test[route.test] += 1
             self.of_host[route.source][route.test] += 1
             self.of_host[route.dest][route.test] += 1
@@ -103,6 +106,9 @@ class Shape:
     def is_one_way(self, test: str) -> bool:
         """Any other test needs both directions, so it cannot say which one is at fault."""
         return self.mesh.tests[test].kind in _ONE_WAY_KINDS
+
+    def is_probed(self, ends: tuple[str, str]) -> bool:
+        return any(self.mesh.tests[test].kind in ("latency", "rtt") for test in self.tests_of.get(ends, ()))
 
     def catch_up_s(self, grid: Grid) -> float:
         """How long the grid may take to show a change in the network."""

@@ -1,13 +1,16 @@
 """Checks of one incident, or of all that are open."""
 
 from collections import Counter
+from collections.abc import Iterable
 from datetime import UTC, datetime
 
 from django.conf import settings
 from django.db.models import Exists, OuterRef, Q
 
-from alerts.cells import NotFound
+from alerts.cells import Cell, NotFound
+from alerts.delivery.wording import diagnosed
 from alerts.health.parts import correlator
+from alerts.incidents.leads import can_say_more
 from alerts.incidents.models import Incident, Member, Severity, rank
 from alerts.incidents.report import report
 from alerts.monitoring.question import Answer, Question, Word, badness, worst
@@ -30,6 +33,16 @@ def check_incidents(catalog: Catalog, question: Question, now: float) -> Answer:
     if (grouping := correlator(moment)).word != "OK":
         word, summary = worst([word, question.missing]), f"Out of date: {grouping.text}. Last known: {summary}"
     return Answer(word, plugin_output(word, summary, items, details)).marked(catalog.mesh.simulated)
+
+
+def known_causes(catalog: Catalog, cells: Iterable[Cell]) -> dict[tuple[int, str], str]:
+    """By series and grid. One query, and none while all is well."""
+    bad = [cell for cell in cells if cell.state in ("warning", "critical", "failed")]
+    if not bad or not can_say_more(catalog.mesh, (cell.grid.name for cell in bad)):
+        return {}
+    members = Member.objects.filter(series__in={cell.series.id for cell in bad}, left=None, incident__scope="finding")
+    rows = members.values_list("series", "grid", "incident", "incident__summary")
+    return {(series, grid): f"{summary} (incident {number})" for series, grid, number, summary in rows}
 
 
 def _word(incident: Incident, question: Question) -> Word:
@@ -68,7 +81,9 @@ def _about_one(number: int, question: Question, now: datetime) -> tuple[Word, st
     summary = ("" if incident.id == number else f"#{number} is now part of ") + _sentence(incident, now)
     told, is_open = report(incident), incident.state == Incident.State.OPEN
     details = [f"{one.state.upper()} {one.grid}, {one.source} to {one.dest}: {one.reason}" for one in told.worst]
-    links = [link for link in (settings.PUBLIC_URL and settings.PUBLIC_URL + told.page, told.ticket) if link]
+    details[:0] = [f"{name}: {text}" for name, text in diagnosed(told).items()]
+    pages = [told.page, *([told.diagnosis.page] if told.diagnosis else [])] if settings.PUBLIC_URL else []
+    links = [settings.PUBLIC_URL + page for page in pages] + ([told.ticket] if told.ticket else [])
     items = [perfdata("paths", incident.paths if is_open else 0, minimum=0)]
     return _word(incident, question), summary, items, links + (details if is_open else [])
 
@@ -83,8 +98,10 @@ def _about_open(catalog: Catalog, question: Question, now: datetime) -> tuple[Wo
     if (host := question.host) is not None:
         # Another host's death is not this one's incident, though it takes some of its paths.
         members = Member.objects.filter(Q(series__source=host) | Q(series__dest=host), incident=OuterRef("pk"))
-        narrowed &= Q(hosts__contains=[host]) | Q(Exists(members.filter(left=None)), hosts=[])
-    incidents = Incident.objects.open().defer("worst")
+        narrowed &= Q(hosts__contains=[host]) | Q(
+            Q(Exists(members.filter(left=None))) | Q(ends__contains=[host]), hosts=[]
+        )
+    incidents = Incident.objects.open().defer("worst", "diagnosis", "ends")
     found = [(_word(one, question), one) for one in incidents.filter(narrowed and narrowed | Q(scope="monitor"))]
     found.sort(key=lambda pair: (-badness(pair[0]), -rank(pair[1].severity), -pair[1].paths, pair[1].id))
 

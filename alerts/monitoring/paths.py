@@ -10,6 +10,7 @@ from msgspec import structs
 from alerts.cells import WORST_FIRST, Cell, read_cells
 from alerts.explain import STATE_WORDS, measurement, reasons
 from alerts.judge import SEVERITY, State, crossed
+from alerts.monitoring.incidents import known_causes
 from alerts.monitoring.question import Allowance, Answer, Question, Word, worst
 from alerts.monitoring.selecting import chosen_paths, ends
 from alerts.perfdata import perfdata, plugin_output
@@ -28,6 +29,8 @@ _PERFDATA_NAMES = {"throughput": "throughput_mbps", "route": "hops"}
 _MOST_READ = 1000  # of one grid's cells; more are counted in the wall's snapshot
 _MOST_RANKED = 100
 
+_Causes = dict[tuple[int, str], str]
+
 
 @dataclass
 class _Tally:
@@ -41,13 +44,16 @@ def check_paths(catalog: Catalog, question: Question, now: float) -> Answer:
     _refuse_backwards(question, chosen[0][0])
     if question.grid is not None and question.source is not None and question.dest is not None:
         return check_pairs(catalog, [(question, chosen[0][0], chosen[0][1][0])], now)[0]
-    return _about_many(question, _tally(catalog, question, chosen, now)).marked(catalog.mesh.simulated)
+    tally = _tally(catalog, question, chosen, now)
+    causes = known_causes(catalog, (cell for cell, _ in tally.listed))
+    return _about_many(question, tally, causes).marked(catalog.mesh.simulated)
 
 
 def check_pairs(catalog: Catalog, pairs: Sequence[tuple[Question, Grid, SeriesInfo]], now: float) -> list[Answer]:
     cells = read_cells([pair[1:] for pair in pairs], now)
+    causes = known_causes(catalog, cells)
     return [
-        _about_one(question, *_as_asked(cell, reason, question, catalog)).marked(catalog.mesh.simulated)
+        _about_one(question, *_as_asked(cell, reason, question, catalog), causes).marked(catalog.mesh.simulated)
         for (question, *_), cell, reason in zip(pairs, cells, reasons(cells, catalog, now), strict=True)
     ]
 
@@ -159,7 +165,13 @@ def _path(cell: Cell) -> str:
     return f"{cell.series.source} to {cell.series.dest}"
 
 
-def _about_one(question: Question, cell: Cell, reason: str) -> Answer:
+def _with_cause(reason: str, cell: Cell, causes: _Causes) -> str:
+    cause = causes.get((cell.series.id, cell.grid.name)) if cell.state in PROBLEMS else None
+    return f"{reason} Cause: {cause}." if cause else reason
+
+
+def _about_one(question: Question, cell: Cell, reason: str, causes: _Causes) -> Answer:
+    reason = _with_cause(reason, cell, causes)
     word, metric = _word(cell.state, question), cell.metric
     item = perfdata(
         cell.grid.label or _PERFDATA_NAMES.get(cell.grid.metric, cell.grid.metric),
@@ -204,7 +216,7 @@ def _verdict(question: Question, tally: _Tally) -> tuple[Word, dict[str, int]]:
     return "OK" if counts["ok"] else worst(word for word in words if words[word]), limits
 
 
-def _about_many(question: Question, tally: _Tally) -> Answer:
+def _about_many(question: Question, tally: _Tally, causes: _Causes) -> Answer:
     (word, limits), counts, total = _verdict(question, tally), tally.counts, tally.counts.total()
 
     def path(cell: Cell) -> str:
@@ -222,6 +234,11 @@ def _about_many(question: Question, tally: _Tally) -> Answer:
         items[0] = perfdata("critical", counts["critical"], "", None, str(limits["critical"]), 0, total)
         items.append(perfdata("bad", counts["critical"] + counts["warning"], "", str(limits["bad"]), None, 0, total))
     if tally.listed and tally.listed[0][0].state in PROBLEMS:
-        summary += f"; worst {path(tally.listed[0][0])}"
-    details = [f"{cell.state.upper()} {path(cell)}: {reason}" for cell, reason in tally.listed]
+        worst_cell = tally.listed[0][0]
+        summary += f"; worst {path(worst_cell)}"
+        if cause := causes.get((worst_cell.series.id, worst_cell.grid.name)):
+            summary += f"; cause: {cause}"
+    details = [
+        f"{cell.state.upper()} {path(cell)}: {_with_cause(reason, cell, causes)}" for cell, reason in tally.listed
+    ]
     return Answer(word, plugin_output(word, summary, items, details))

@@ -48,6 +48,7 @@ def _brief(incident: Incident) -> dict[str, Any]:
     return {name: getattr(incident, name) for name in _FIELDS} | {
         "acknowledgement_note": note if len(note) <= _LONGEST_NOTE else f"{note[:_LONGEST_NOTE]}…",
         "page": f"/incidents/{incident.id}",
+        "diagnosis": incident.diagnosis and {key: incident.diagnosis[key] for key in ("finding", "page", "topology")},
     }
 
 

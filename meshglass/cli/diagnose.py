@@ -10,8 +10,14 @@ from urllib.parse import urlencode, urlsplit
 
 import click
 from click.core import ParameterSource
+from msgspec import to_builtins
+from msgspec.structs import replace
 
+from alerts.diagnosis.finding import Finding, Link
+from alerts.diagnosis.names import Given, Names
 from meshglass.cli.centre import centre_options, find_centre
+from meshglass.cli.name_files import read_names
+from meshglass.cli.names import names_at
 from meshglass.cli.options import PATH, SECONDS, Parsed, print_json
 from probes.errors import MeshglassError
 from probes.results import MAX_BATCH
@@ -60,6 +66,7 @@ class _Progress:
 @click.option("--start", type=Parsed("TIME", _time), help="Leave out earlier results. UTC unless it has an offset.")
 @click.option("--end", type=Parsed("TIME", _time), help="Leave out results from this time on.")
 @click.option("--last", type=SECONDS, help="Start this long before --end, or before now. For a centre, default: 1h.")
+@click.option("--names", "names_file", type=PATH, help="A CSV file of names for hops and links; see `names import`.")
 @centre_options
 @click.option("--json", "as_json", is_flag=True, help="The findings and what was read, as JSON.")
 def diagnose(
@@ -67,6 +74,7 @@ def diagnose(
     start: datetime | None,
     end: datetime | None,
     last: float | None,
+    names_file: Path | None,
     as_json: bool,
     **where: Any,
 ) -> None:
@@ -75,7 +83,7 @@ def diagnose(
     Each FILE holds Meshglass results or pScheduler archiver bodies: as JSON lines, a JSON list, pages of the API or
     the pair page's exports, gzipped or not. - is standard input. Files need no server, and no name is looked up.
 
-    With no FILE, --last, --server or --data reads a centre's results instead.
+    With no FILE, --last, --server or --data reads a centre's results instead, with its names for hops and links.
 
     Exits 0 with or without findings, and 1 if there is nothing to judge.
     """
@@ -90,13 +98,18 @@ def diagnose(
         raise click.UsageError("give a FILE of results (- for standard input), or --last 1h to read from a centre")
     start = _start(start, end, 3600 if last is None and not (files or start) else last)
 
+    if str(names_file) == "-" and "-" in map(str, files):
+        raise click.UsageError("standard input cannot hold both the results and the names")
+    given = read_names(names_file) if names_file else []
+
     progress = _Progress()
     gathered = Gathered(start, end, progress.read)
     try:
         for file in files:
             gathered.read_file(file)
         if not files:
-            _fetch(find_centre(**where), gathered)
+            _fetch(centre := find_centre(**where), gathered)
+            given = _names_of(centre) + given
     finally:
         progress.clear()
     if not gathered.results:
@@ -112,7 +125,8 @@ def diagnose(
     read = Coverage.of(gathered.results)
     if read.results > 20_000:
         progress.show(f"Diagnosing {read.results:,} results on {plural(read.paths, 'path')} ...")
-    findings = find(gathered.results)
+    names = Names.of(given)
+    findings = list(map(names.in_finding, find(gathered.results)))
     progress.clear()
     if not findings and not (read.paths_measured or read.paths_traced):
         first = next((f" The first error: {one_line(r.error)}" for r in gathered.results if r.error), "")
@@ -120,9 +134,35 @@ def diagnose(
         raise MeshglassError(f"nothing to judge: no path was measured in {counts}.{first}")
     warnings = [*_left_out(gathered), *read.blind_spots()]
     if as_json:
-        print_json({"findings": findings, "read": read, "warnings": warnings, "simulated": gathered.simulated})
+        named = [to_builtins(one) | {"suspect_names": list(map(names.link, one.suspects))} for one in findings]
+        print_json({"findings": named, "read": read, "warnings": warnings, "simulated": gathered.simulated})
     else:
-        click.echo(report(findings, read, warnings, gathered.simulated))
+        click.echo(report([_with_named_links(one, names) for one in findings], read, warnings, gathered.simulated))
+
+
+def _with_named_links(finding: Finding, names: Names) -> Finding:
+    """Only to be printed. The addresses stay, as they are what an engineer searches a router for."""
+
+    def hop(address: str | None) -> str | None:
+        return address if address is None or names.hop(address) == address else f"{names.hop(address)} ({address})"
+
+    def link(one: Link) -> Link:
+        if name := names.given_to(one):
+            return Link(f"{name}: {hop(one.start) or '(silent hop)'}", hop(one.end))
+        return Link(hop(one.start), hop(one.end))
+
+    return replace(finding, suspects=list(map(link, finding.suspects)))
+
+
+def _names_of(centre: "Centre") -> list[Given]:
+    from probes.client import CentreError
+
+    try:
+        return names_at(centre)
+    except CentreError as error:
+        if error.status not in (None, 404):  # an older centre keeps no names
+            raise
+        return []
 
 
 def _start(start: datetime | None, end: datetime | None, last_s: float | None) -> datetime | None:

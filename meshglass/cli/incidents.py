@@ -33,6 +33,9 @@ def _show(method: str, path: str, body: object, as_json: bool, **where: Any) -> 
     for name in ("owner", "ticket"):
         if one[name]:
             click.echo(f"  {name.capitalize()}: {one[name]}")
+    if found := one.get("diagnosis"):
+        click.echo(f"  Cause: {one['cause']}: {found['summary']} (finding {found['finding']})")
+        click.echo(f"  Next step: {found['next_step']}")
     for cell in one["worst"]:
         click.echo(f"  {cell['grid']}, {cell['source']} to {cell['dest']}: {cell['reason']}")
     click.echo()

@@ -43,6 +43,11 @@ export function span({ since, closed, asOf }) {
   return closed ? `${moment(since)}, for ${lasting(since, closed)}` : `Since ${moment(since)} (${lasting(since, asOf ?? Date.now())})`;
 }
 
+export function findingLinks({ diagnosis }) {
+  if (!diagnosis) return [];
+  return [element("a", { href: diagnosis.page }, `Finding ${diagnosis.finding}`), element("a", { href: diagnosis.topology }, "Topology")];
+}
+
 export function incidentRow(incident) {
   const { id, summary, page, paths, ticket, acknowledgement_note: note } = incident;
   const facts = [span(incident), paths ? plural(paths, "path") : null, `#${id}`].filter(Boolean).join(" · ");
@@ -54,7 +59,7 @@ export function incidentRow(incident) {
       "div",
       {},
       element("a", { href: page, class: "summary" }, summary),
-      element("div", { class: "facts" }, element("span", { class: "muted" }, facts), badges(incident), ticket ? element("span", { class: "ticket" }, ticketLink(ticket)) : null),
+      element("div", { class: "facts" }, element("span", { class: "muted" }, facts), findingLinks(incident), badges(incident), ticket ? element("span", { class: "ticket" }, ticketLink(ticket)) : null),
       note ? element("q", {}, note) : null,
     ),
   );

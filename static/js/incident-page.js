@@ -1,11 +1,11 @@
 // One incident: its cells and its timeline stay fresh, and its forms are left alone while someone types.
 import { element, firstData, mark, pairUrl, refill } from "./dom.js";
-import { badges, severityMark, span, stoppedScheduler, ticketLink } from "./incident-list.js";
+import { badges, findingLinks, severityMark, span, stoppedScheduler, ticketLink } from "./incident-list.js";
 import { poll } from "./poll.js";
 import { moment, plural } from "./time.js";
 
 const FIRST_CELLS = 12;
-const WORDS = { detected: "Detected", opened: "Raised", changed: "Changed", worsened: "Worse", resumed: "Raised again", resolved: "Resolved", merged: "Merged", acknowledged: "Acknowledged", unacknowledged: "No longer acknowledged", assigned: "Owner", ticket: "Ticket", note: "Note" };
+const WORDS = { detected: "Detected", opened: "Raised", changed: "Changed", explained: "Cause found", worsened: "Worse", resumed: "Raised again", resolved: "Resolved", merged: "Merged", acknowledged: "Acknowledged", unacknowledged: "No longer acknowledged", assigned: "Owner", ticket: "Ticket", note: "Note" };
 const byId = (id) => document.getElementById(id);
 let shown = firstData();
 let allCells = false;
@@ -23,6 +23,32 @@ function drawHead(incident) {
     hosts.length ? fact(hosts.length > 1 ? "Hosts" : "Host", links(hosts.slice(0, 12), "hosts"), hosts.length > 12 ? "…" : null) : null,
     grids.length ? fact(grids.length > 1 ? "Grids" : "Grid", links(grids, "grids")) : null,
     ticket ? fact("Ticket", ticketLink(ticket)) : null,
+  );
+}
+
+function drawCause(incident) {
+  const { diagnosis, findings, state, cells } = incident;
+  const others = findings.filter((id) => id !== diagnosis?.finding).map((id) => element("a", { href: `/findings/${id}` }, `Finding ${id}`));
+  const sentence = (text) => (text.endsWith(".") ? text : `${text[0].toUpperCase()}${text.slice(1)}.`);
+  const row = (name, ...parts) => (parts.some(Boolean) ? [element("dt", {}, name), parts.map((part) => element("dd", {}, part))].flat() : []);
+  const { summary, place, confidence, evidence = [], against = [], cost, next_step: next } = diagnosis ?? {};
+  const sure = confidence ? element("span", { class: "muted" }, ` · confidence ${Math.round(100 * confidence)}%`) : null;
+  const noneBad = diagnosis && state === "open" && incident.paths && cells.every(({ left }) => left);
+  byId("cause").hidden = !findings.length;
+  refill(
+    byId("cause"),
+    element("div", { class: "heading" }, element("h2", {}, diagnosis ? "Cause" : "Related findings"), element("span", { class: "links" }, diagnosis ? findingLinks(incident) : others)),
+    diagnosis && element("p", {}, element("strong", {}, `${summary}.`), noneBad ? " No cell shows it: it comes from looking at these paths together." : null),
+    diagnosis && element(
+      "dl",
+      {},
+      row("Where", place && element("span", {}, `${place[0].toUpperCase()}${place.slice(1)}`, sure)),
+      row("Evidence", ...evidence.map(sentence)),
+      row("Against", ...against.map(sentence)),
+      row("Cost to TCP", cost),
+      row("Next step", state === "open" && next),
+      row("See also", others.length && element("span", { class: "links" }, others)),
+    ),
   );
 }
 
@@ -56,6 +82,7 @@ function drawTimeline({ timeline, notices }) {
 function draw(incident) {
   shown = incident;
   drawHead(incident);
+  drawCause(incident);
   drawCells(incident);
   drawTimeline(incident);
   if (!byId("handling")) return;

@@ -6,7 +6,7 @@ import { poll } from "./poll.js";
 const HOURS = { "12h": [12, "12 hours"], "1d": [24, "Day"], "7d": [168, "Week"], "30d": [720, "Month"], "1y": [8760, "Year"] };
 const query = new URLSearchParams(location.search);
 const last = Object.hasOwn(HOURS, query.get("last")) ? query.get("last") : "1d";
-const filters = [...query].filter(([name, value]) => value && ["host", "site", "grid"].includes(name));
+const filters = [...query].filter(([name, value]) => value && ["host", "site", "grid", "finding"].includes(name));
 const byId = (id) => document.getElementById(id);
 
 function drawList(id, { incidents, total }, none) {

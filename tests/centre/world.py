@@ -22,7 +22,8 @@ _HEALTHY = {
 class World:
     """Each of `faults` takes (test, source, dest) and gives fields for that result, or None to leave it alone."""
 
-    def __init__(self, centre, count=6, tests=OWAMP, grids="", agents=True, site=lambda n: f"S{n}"):
+    def __init__(self, centre, count=6, tests=OWAMP, grids="", agents=True, site=lambda n: f"S{n}", stride=1):
+        self.stride = stride  # steps between passes of the correlator, for long timelines
         self.centre, self.hosts = centre, [f"h{n}" for n in range(1, count + 1)]
         lines = [f"  h{n}: {{address: 198.51.100.{n}, site: {site(n)}}}\n" for n in range(1, count + 1)]
         self.text = f"hosts:\n{''.join(lines)}tests:\n{tests}{grids and 'grids:'}\n{grids}"
@@ -50,13 +51,16 @@ class World:
 
     def run(self, seconds):
         catalog = current_catalog()
-        for _ in range(seconds // STEP_S):
-            self.centre.wait(STEP_S)
-            self.elapsed_s += STEP_S
+        for left in range(seconds // STEP_S, 0, -self.stride):
+            due = []
+            for _ in range(min(left, self.stride)):
+                self.centre.wait(STEP_S)
+                self.elapsed_s += STEP_S
+                due += self._due(catalog)
             if self.receiving:
                 if self.agents:
                     Host.objects.exclude(name__in=self.dead).update(last_seen=timezone.now())
-                assert not self.centre.post(*map(self._result, self._due(catalog)))["rejected"]
+                assert not self.centre.post(*map(self._result, due))["rejected"]
             if self.watching:
                 correlate(timezone.now())
             self.after_step()
