@@ -5,6 +5,8 @@ from django.http import HttpRequest
 _SECTIONS = {
     "Grids": "/",
     "Incidents": "/incidents",
+    "Findings": "/findings",
+    "Topology": "/topology",
     "Hosts": "/hosts",
     "Maintenance": "/maintenance",
     "Calendar": "/calendar",

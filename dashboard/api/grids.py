@@ -1,18 +1,16 @@
-import gzip
-import hashlib
 import re
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import lru_cache
 
-import msgspec
-from django.http import HttpRequest, HttpResponse, HttpResponseNotModified
+from django.http import HttpRequest, HttpResponse
 from ninja import Router
 
 from alerts.cells import select
 from alerts.snapshot import Snapshot, layout_of, snapshot
 from dashboard import present
+from dashboard.api.compressed import Encoded, encode, send
 from dashboard.api.simulated import labelled
 from dashboard.api.wire import reply, time_range
 from dashboard.boards import compact, detail, news
@@ -55,27 +53,10 @@ def get_grid(
 
 # The routes below are the pages' own. They may change with any release.
 
-_Encoded = tuple[str, bytes, bytes]  # an ETag, the body, and the body compressed
-
-
-def _encode(content: object) -> _Encoded:
-    body = msgspec.json.encode(content)
-    return f'W/"{hashlib.blake2b(body, digest_size=12).hexdigest()}"', body, gzip.compress(body, 3)
-
 
 @lru_cache(maxsize=8)
-def _live(shots: tuple[Snapshot, ...]) -> _Encoded:
-    return _encode(compact.boards(shots, None))
-
-
-def _send(request: HttpRequest, encoded: _Encoded) -> HttpResponse:
-    etag, plain, compressed = encoded
-    headers = {"ETag": etag, "Cache-Control": "private, no-cache", "Vary": "Accept-Encoding"}
-    if request.headers.get("If-None-Match") == etag:
-        return HttpResponseNotModified(headers=headers)
-    if "gzip" in request.headers.get("Accept-Encoding", ""):
-        return HttpResponse(compressed, "application/json", headers=headers | {"Content-Encoding": "gzip"})
-    return HttpResponse(plain, "application/json", headers=headers)
+def _live(shots: tuple[Snapshot, ...]) -> Encoded:
+    return encode(compact.boards(shots, None))
 
 
 @router.get("wall", include_in_schema=False)
@@ -83,18 +64,18 @@ def wall(request: HttpRequest) -> HttpResponse:
     catalog, now = current_catalog(), time.time()
     at = past_moment(request.GET.get("at"), now)
     shots = compact.snapshots(catalog, choose(catalog, request.GET).grids, now, at)
-    return _send(request, _live(shots) if at is None else _encode(compact.boards(shots, at)))
+    return send(request, _live(shots) if at is None else encode(compact.boards(shots, at)))
 
 
 @router.get("wall/news", include_in_schema=False)
 def wall_news(request: HttpRequest, at: str | None = None) -> HttpResponse:
     catalog, now = current_catalog(), time.time()
-    return _send(request, _encode(news.news(catalog, choose(catalog, request.GET), now, past_moment(at, now))))
+    return send(request, encode(news.news(catalog, choose(catalog, request.GET), now, past_moment(at, now))))
 
 
 @router.get("wall/marks", include_in_schema=False)
 def wall_marks(request: HttpRequest, start: datetime, end: datetime) -> HttpResponse:
-    return _send(request, _encode(news.marks(choose(current_catalog(), request.GET), *time_range(start, end))))
+    return send(request, encode(news.marks(choose(current_catalog(), request.GET), *time_range(start, end))))
 
 
 @router.get("wall/cell", include_in_schema=False)

@@ -23,9 +23,10 @@ from dashboard.pair.graphs import histories
 from dashboard.pair.marks import marks
 from dashboard.pair.neighbours import neighbours
 from dashboard.pair.notes import add_note
-from dashboard.pair.routes import routes_at, trace_at
-from dashboard.pair.status import status
+from dashboard.pair.routes import hop_names, routes_at, trace_at
+from dashboard.pair.status import findings, status
 from dashboard.pair.summary import summary
+from dashboard.topology.briefs import during
 from probes.catalog import current_catalog
 from probes.errors import MeshglassError
 from probes.storage import read
@@ -91,6 +92,7 @@ def get_pair(
             "series": histories(pair, start, end, now, bucket_s),
             "marks": found,
             "marks_cut": cut,
+            "findings": findings(pair, during(start.timestamp(), end.timestamp())),
             "routes": [trace for trace in newest if trace],
         }
     )
@@ -108,12 +110,13 @@ def get_pair_routes(
 ) -> HttpResponse:
     """The routes at a time. With change=true, those that changed then come with the route before."""
     pair = find_pair(current_catalog(), source, dest, join)
-    return reply({"routes": routes_at(pair, _moment("at", at or timezone.now()), change)})
+    routes = routes_at(pair, _moment("at", at or timezone.now()), change)
+    return reply({"routes": routes, "names": hop_names(pair, routes)})
 
 
 @router.get("pairs/{source}/{dest}/neighbours")
 def get_pair_neighbours(request: HttpRequest, source: str, dest: str, grid: str, join: bool = False) -> HttpResponse:
-    """For each host and hop of the path, the grid's other bad and good pairs that share it."""
+    """For each host and hop of the path, and each link both ways, the grid's other bad and good pairs that share it."""
     return reply(neighbours(find_pair(current_catalog(), source, dest, join), grid, timezone.now()))
 
 

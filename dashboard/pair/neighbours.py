@@ -1,78 +1,116 @@
-"""Who else suffers: a grid's other paths that share a host or a hop with one cell. It gives suspects, not proof."""
+"""Who else suffers: a grid's other paths that share a host, a hop or a link with one cell. Suspects, not proof."""
 
-from datetime import datetime, timedelta
+from datetime import datetime
+from itertools import pairwise
 from typing import Any
 
-from alerts.cells import Cell, NotFound, find_grid, read_grid
+import numpy as np
+
+from alerts.cells import NotFound, find_grid, read_grid
+from alerts.diagnosis.finding import Link
+from alerts.diagnosis.link_graph import Step
+from alerts.snapshot import LETTERS
 from dashboard.pair.ends import Pair
-from dashboard.pair.routes import trace_at
-from probes.addresses import canonical
-from probes.catalog import Catalog, SeriesInfo
-from probes.storage import paths
+from dashboard.topology.drawing import link_id, link_name, node, ordered
+from dashboard.topology.graph import shown, union
+from dashboard.topology.routes import Paths
+from dashboard.topology.scene import Scene, scene
+from probes.catalog import SeriesInfo
 
 _BAD = ("warning", "critical")
-_FRESH = timedelta(days=1)
-_MOST_PATHS, _MOST_NAMED = 3000, 8
+_MOST_NAMED = 8
+
+_Other = tuple[str, str, str]  # source, dest and state
 
 
-def _between_sites(catalog: Catalog, info: SeriesInfo) -> tuple[object, ...]:
-    """A trace between two sites stands for the route of every test between them."""
-    hosts = catalog.mesh.hosts
-    near, far = (hosts[name].site if name in hosts else None for name in (info.source, info.dest))
-    if near == far:
-        return info.source, info.dest, info.ip_version
-    return (near,) if near else info.source, (far,) if far else info.dest, info.ip_version
-
-
-def _own_hops(pair: Pair, own: SeriesInfo, now: datetime) -> list[list[str]]:
-    for info in pair.forward:
-        if info.kind == "trace" and info.active and info.ip_version == own.ip_version:
-            trace = trace_at(info, now)
-            if trace and trace.time and trace.time > now - _FRESH and isinstance(trace.hops, list):
-                return [list(map(canonical, hop)) for hop in (trace.hops[:-1] if trace.reached else trace.hops)]
-    return []
-
-
-def _share(what: str, name: str, cells: list[Cell], own_is_bad: bool) -> dict[str, Any]:
+def _tally(others: list[_Other], own_is_bad: bool) -> dict[str, Any]:
     """Cells that failed or are silent say nothing of the network, so they count for neither side."""
-    bad = sorted((cell for cell in cells if cell.state in _BAD), key=lambda cell: cell.rank)
-    good = [cell for cell in cells if cell.state == "ok"]
+    bad = sorted((one for one in others if one[2] in _BAD), key=lambda one: one[2] != "critical")
+    good = [one for one in others if one[2] == "ok"]
 
-    def named(some: list[Cell]) -> list[dict[str, str]]:
-        return [{"source": c.series.source, "dest": c.series.dest, "state": c.state} for c in some[:_MOST_NAMED]]
+    def named(some: list[_Other]) -> list[dict[str, str]]:
+        return [{"source": source, "dest": dest, "state": state} for source, dest, state in some[:_MOST_NAMED]]
 
     verdict = "cleared" if good else "suspect" if bad and own_is_bad else "unknown"
-    counts = {"bad": len(bad), "good": len(good), "bad_pairs": named(bad), "good_pairs": named(good)}
-    return {"what": what, "name": name, "verdict": verdict} | counts
+    return {"verdict": verdict, "bad": len(bad), "good": len(good), "bad_pairs": named(bad), "good_pairs": named(good)}
+
+
+def _others(view: Scene, paths: Paths, own: int) -> list[_Other]:
+    states = {ord(letter): state for state, letter in LETTERS.items()}
+    judged = paths[(view.good | view.bad)[paths] & (paths != own)]
+    return [(*view.graph.routes.pairs[place], states[view.letters[place]]) for place in judged.tolist()]
+
+
+def _link(view: Scene, step: Step, own: int, own_is_bad: bool) -> dict[str, Any]:
+    """Of parallel cables between two routers, only the one that this path takes counts."""
+    graph, (near, far) = view.graph, step
+    keys = graph.keys(step)
+    edges = [graph.edges[key] for key in keys]
+    cables = (paths for edge in edges for hop, paths in edge.cables.items() if not hop or set(hop) & set(far))
+    paths = union(cables)
+    steps = ordered({one for edge in edges for one in edge.steps if one.end in map(shown, far)})
+    tally = _tally(_others(view, paths, own), own_is_bad)
+    findings = sorted({number for key in keys for number in view.blame.get(key, ())})
+    others = int(np.count_nonzero(view.series[paths[paths != own]] >= 0))
+    if findings:
+        tally["verdict"] = "suspect"
+    elif not others:
+        tally["verdict"] = "alone"
+    elif tally["verdict"] == "cleared" and (far[1:] or not shown(far[0])):
+        tally["verdict"] = "partly"  # the good paths may take another member, or another silent router
+    end = node(view, graph.node(far[0]))
+    return tally | {
+        "id": link_id(keys[0]) if keys else None,
+        "name": link_name(view, [Link(shown(near[0]), shown(far[0])), *steps]),
+        "steps": steps,
+        "to": end | {"answered": list(filter(shown, far))},
+        "findings": findings,
+        "others": others,
+    }
+
+
+def _way(view: Scene, info: SeriesInfo, forward: bool) -> dict[str, Any] | None:
+    routes = view.graph.routes
+    if (place := routes.places.get((info.source, info.dest))) is None:
+        return None
+    route, is_bad = routes.routes[place], bool(view.bad[place])
+    about = {"source": info.source, "dest": info.dest, "forward": forward, "bad": is_bad}
+    links = [_link(view, step, place, is_bad) for step in pairwise(route.hops)]
+    return about | {"reached": route.reached, "fresh": route.fresh, "borrowed": route.borrowed, "links": links}
+
+
+def _hops(view: Scene, own: SeriesInfo, own_is_bad: bool) -> list[dict[str, Any]]:
+    routes = view.graph.routes
+    if (place := routes.places.get((own.source, own.dest))) is None:
+        return []
+    route, shares = routes.routes[place], []
+    for ttl, hop in enumerate(route.hops[1 : -1 if route.reached else None], 1):
+        if shown(hop[0]):
+            paths = union(some for (_, far), some in routes.steps.items() if not set(hop).isdisjoint(far))
+            tally = _tally(_others(view, paths, place), own_is_bad)
+            shares.append({"what": "hop", "name": ", ".join(hop), "ttl": ttl} | tally)
+    return shares
 
 
 def neighbours(pair: Pair, grid_name: str, now: datetime) -> dict[str, Any]:
     catalog = pair.catalog
     grid = find_grid(catalog, grid_name)
-    own = next((info for info in pair.forward if info.active and info.test == grid.test), None)
+    own, back = (next((x for x in way if x.active and x.test == grid.test), None) for way in (pair.forward, pair.back))
     if own is None:
         raise NotFound(f"grid {grid.name} has no path from {pair.source.name} to {pair.dest.name}")
 
-    hops = _own_hops(pair, own, now)
-    paths.catch_up(budget_s=0.2)
-    crossing = paths.crossing([address for hop in hops for address in hop], now - _FRESH, _MOST_PATHS) if hops else {}
-    routes: dict[tuple[object, ...], set[str]] = {}
-    for series_id, addresses in crossing.items():
-        if (trace := catalog.series.get(series_id)) and trace.active:
-            routes.setdefault(_between_sites(catalog, trace), set()).update(addresses)
-    related = [
-        info
-        for info in catalog.active_by_test[grid.test]
-        if info.source == own.source or info.dest == own.dest or (routes and _between_sites(catalog, info) in routes)
-    ]
-    cells = read_grid(grid, related, now.timestamp())
+    related = [x for x in catalog.active_by_test[grid.test] if x.source == own.source or x.dest == own.dest]
+    cells = sorted(read_grid(grid, related, now.timestamp()), key=lambda cell: cell.rank)
     own_is_bad = any(cell.series == own and cell.state in _BAD for cell in cells)
-    others = [(cell, routes.get(_between_sites(catalog, cell.series), set())) for cell in cells if cell.series != own]
-
-    shares = [_share("source", own.source, [c for c, _ in others if c.series.source == own.source], own_is_bad)]
-    for ttl, hop in enumerate(hops, 1):
-        if hop:
-            through = [cell for cell, route in others if not route.isdisjoint(hop)]
-            shares.append(_share("hop", ", ".join(hop), through, own_is_bad) | {"ttl": ttl})
-    shares.append(_share("dest", own.dest, [c for c, _ in others if c.series.dest == own.dest], own_is_bad))
-    return {"grid": grid.name, "bad": own_is_bad, "traced": bool(hops), "shares": shares}
+    others: list[_Other] = [(x.series.source, x.series.dest, x.state) for x in cells if x.series != own]
+    view = scene(catalog, now.timestamp(), version=own.ip_version, grid=grid.name)
+    # A grid of DNS or HTTP says nothing of links, and another grid must not stand in for it.
+    hops = _hops(view, own, own_is_bad) if view.grid == grid else []
+    ways = [_way(view, info, info is own) for info in (own, back) if info and view.grid == grid]
+    shares = [
+        {"what": "source", "name": own.source} | _tally([x for x in others if x[0] == own.source], own_is_bad),
+        *hops,
+        {"what": "dest", "name": own.dest} | _tally([x for x in others if x[1] == own.dest], own_is_bad),
+    ]
+    about = {"grid": grid.name, "ip_version": own.ip_version, "bad": own_is_bad, "traced": bool(hops)}
+    return about | {"shares": shares, "ways": list(filter(None, ways))}

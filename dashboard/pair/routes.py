@@ -3,6 +3,7 @@
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
+from alerts.findings.naming import current_names
 from dashboard.pair.ends import Pair
 from dashboard.pair.graphs import every_s
 from probes.catalog import SeriesInfo
@@ -55,3 +56,11 @@ def routes_at(pair: Pair, moment: datetime, around_change: bool) -> list[dict[st
         shown = {"before": best.before, "route": best.route, "path_mtu": next(filter(None, mtus), None)}
         routes.append(pair.names(best.series) | shown)
     return routes
+
+
+def hop_names(pair: Pair, routes: list[dict[str, Any]]) -> dict[str, str]:
+    """By address, for those of the routes' hops that have a name."""
+    names = current_names(pair.catalog.mesh)
+    traces = (one for way in routes for one in (way["before"], way["route"]) if one and one.hops)
+    addresses = {address for trace in traces for hop in trace.hops for address in hop}
+    return {address: name for address in addresses if (name := names.hop(address)) != address}

@@ -1,10 +1,12 @@
-"""How a pair stands now: its cells, their open incidents, and its hosts."""
+"""How a pair stands now: its cells, their open incidents and findings, and its hosts."""
 
 from datetime import datetime
 from typing import Any
 
+from alerts.findings.models import StoredFindingQuerySet
 from alerts.incidents.models import Incident, Member
 from dashboard.pair.ends import Pair, pair_cells
+from dashboard.topology import briefs
 from probes.models import Host
 
 _FACTS = ("interfaces", "clock_synchronised", "clock_error_ms")
@@ -39,10 +41,15 @@ def hosts(pair: Pair, now: datetime) -> list[dict[str, Any]]:
     return described
 
 
+def findings(pair: Pair, among: StoredFindingQuerySet) -> list[dict[str, Any]]:
+    return briefs.briefs(briefs.between(among, ((x.source, x.dest) for x in pair.series)), pair.catalog.mesh)
+
+
 def status(pair: Pair, now: datetime) -> dict[str, Any]:
     return {
         "now": now,
         "cells": pair_cells(pair, now.timestamp()),
         "incidents": _incidents(pair),
+        "findings": findings(pair, briefs.at_moment(None)),
         "hosts": hosts(pair, now),
     }

@@ -1,5 +1,6 @@
 // The pair page: keeps its parts in step with the URL and with the server.
 import { drawControls } from "./pair/controls.js";
+import { drawFindings } from "./pair/findings.js";
 import { graphs } from "./pair/graphs.js";
 import { drawHosts } from "./pair/hosts.js";
 import { drawList } from "./pair/marks.js";
@@ -24,7 +25,8 @@ const historyUrl = () => api("", rangeQuery());
 function drawStatus() {
   drawVerdicts(status);
   drawHosts(status);
-  return drawNeighbours(leadOf(status.cells));
+  drawFindings(status.findings, pair?.findings ?? [], leadOf(status.cells));
+  return drawNeighbours(leadOf(status.cells), status.findings);
 }
 
 async function drawHistory() {
@@ -33,6 +35,7 @@ async function drawHistory() {
   graphs.draw(pair);
   drawList(graphs.marks, pair.marks_cut);
   drawControls();
+  drawFindings(status.findings, pair.findings, leadOf(status.cells));
   await routes;
 }
 

@@ -83,9 +83,8 @@ export function summarise(data, sources, dests, keeps, picked) {
   return cell;
 }
 
-// `most` is how many rows and columns there is room for.
-export function arrange(data, view, most) {
-  const keeps = searchFor(data, view.q);
+// `most` is how many rows and columns there is room for, and `keeps` says which paths to show.
+export function arrange(data, view, most, keeps = searchFor(data, view.q)) {
   const [sources, dests] = ends(data, view);
   const tallies = new Map([...data.hosts.values()].map((host) => [host, NAMES.map(() => 0)]));
   const used = [new Set(), new Set()];

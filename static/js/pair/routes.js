@@ -6,6 +6,7 @@ import { strokeName } from "./palette.js";
 import { api, byId, isLive, link, ofFamily, query } from "./view.js";
 
 let latest = 0;
+let names = {}; // what people call the hops of the routes shown
 
 // `other` is the route on the far side of a change. A hop that it lacks gets `sign`.
 export function hopList(route, other = null, sign = "") {
@@ -14,10 +15,12 @@ export function hopList(route, other = null, sign = "") {
   const item = (hop, at) => {
     const differs = other && hop.length && !hop.some((address) => known.has(address)) && other.hops[at]?.length !== 0;
     const rtt = route.hop_rtt_ms?.[at] ?? null;
+    const name = [...new Set(hop.map((address) => names[address]).filter(Boolean))].join(" or ");
+    const addresses = hop.join(" or ") || "no answer";
     return element(
       "li",
       { class: differs ? "differs" : hop.length ? "" : "silent" },
-      element("span", { class: "address" }, hop.join(" or ") || "no answer", differs ? element("span", { class: "badge" }, sign) : null),
+      element("span", { class: "address" }, name ? [`${name} `, element("span", { class: "muted" }, addresses)] : addresses, differs ? element("span", { class: "badge" }, sign) : null),
       element("span", { class: "muted nowrap" }, rtt === null ? "" : ms(Number(rtt.toPrecision(3)))),
     );
   };
@@ -66,6 +69,7 @@ export async function drawRoutes(pair) {
   const answer = await getJson(api("/routes", when)).catch((error) => error);
   if (mine !== latest) return;
   if (answer instanceof Error) return refill(byId("routes"), element("p", { class: "error" }, `Could not read the routes: ${answer.message}.`));
+  names = answer.names;
   const routes = ofFamily(answer.routes);
   const none = element("p", { class: "muted" }, "No trace runs between these hosts. Add a test of kind trace to see their routes.");
   refill(byId("routes"), mtuRemark(routes), routes.length ? routes.map((one) => way(one, Boolean(chosen))) : none);
