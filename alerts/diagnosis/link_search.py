@@ -5,7 +5,7 @@ one at a time, and then each is chosen again given the others, which drops an ea
 """
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -213,8 +213,23 @@ class Search:
             self.faults.append(fault)
             self._apply(fault, 1)
 
+    def _unmask(self, fault: Fit) -> None:
+        """Another fault's rate may have soaked up this one's on the tracks that cross both, so refit it on the rest."""
+        crossing = np.bincount(self.rows.part_of[self.rows.on(fault.tracks)[self.rows.track_of]])
+        for part in np.flatnonzero(crossing == len(fault.tracks)).tolist():
+            both = np.setdiff1d(self.rows.over(part), fault.tracks)
+            expected = (self.exposure[both] * (self.background + self.added[both])).sum()
+            if not self.added[both].any(axis=1).all() or surprise(self.seen[both].sum(), expected) < 1:
+                continue
+            for other in self.faults:
+                if other is not fault and 0 < len(rest := np.setdiff1d(other.tracks, both)) < len(other.tracks):
+                    self._apply(other, -1)
+                    other.profile = self._with_profile(replace(other, tracks=rest)).profile
+                    self._apply(other, 1)
+
     def _reconsider(self) -> None:
         for old in list(self.faults):
+            self._unmask(old)
             self._apply(old, -1)
             self.faults = [fault for fault in self.faults if fault is not old]
             if new := self._best(self._near(old)):

@@ -57,9 +57,14 @@ def _finding(place: Located, cause: str, what: str, advice: str) -> Finding:
         since=place.since,
         until=place.until,
         confidence=place.confidence,
-        evidence=list(place.evidence),
+        evidence=[f"{line[0].upper()}{line[1:]}." for line in place.evidence],
         next_step=f"{advice} {place.narrow_by or ''}".strip(),
     )
+
+
+def _cost(seen: Observed, place: Located, loss: float) -> str | None:
+    said = cost.measured(seen, place.pairs, place.since, place.until), cost.of_loss(seen, place.pairs, loss)
+    return " ".join(filter(None, said)) or None
 
 
 def congestion(seen: Observed, place: Located, queues: _Queues) -> Finding | None:
@@ -70,7 +75,7 @@ def congestion(seen: Observed, place: Located, queues: _Queues) -> Finding | Non
     wait = f"{plain(median(queues.waits_ms), 3)} ms"
     evidence = [f"While packets queued, for {wait} as a rule, {lost:,} of {sent:,} were lost."]
     evidence += [f"While they did not, {other:,} of {other_sent:,} were."] * bool(other_sent)
-    against = ["No packets were lost."] * (not lost)
+    against = ["No probes were lost."] * (not lost)
     times = [when(one).astimezone(UTC) for one in queues.queued]
     hours, days = Counter(time.hour for time in times), {time.date() for time in times}
     if len(days) > 2 and len(hours) <= 16:
@@ -79,7 +84,7 @@ def congestion(seen: Observed, place: Located, queues: _Queues) -> Finding | Non
         against.append("No daily pattern shows in these results.")
     advice = "Compare with the interface's utilisation and output drops, and see who is sending."
     found = _finding(place, "congestion", f"Congestion ({wait} of queue)", advice)
-    price = cost.of_loss(seen, place.pairs, lost / (sent or 1))
+    price = _cost(seen, place, lost / (sent or 1))
     return replace(found, evidence=found.evidence + evidence, against=against, cost=price)
 
 
@@ -90,7 +95,7 @@ def link_loss(seen: Observed, place: Located, queues: _Queues) -> Finding:
     found = _finding(place, "link-loss", f"{percent(place.size)} loss", advice)
     evidence = [f"Delay did not rise: {other:,} of {lost + other:,} losses came with no queue."] * bool(other)
     against = [f"{lost:,} losses came while packets queued."] * (lost > other / 10)
-    price = cost.of_loss(seen, place.pairs, place.size)
+    price = _cost(seen, place, place.size)
     return replace(found, evidence=found.evidence + evidence, against=against, cost=price)
 
 

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from alerts.diagnosis.observed import when
 from probes.results import Result
+
+_MOMENT = timedelta(seconds=5)
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,8 @@ def episode(results: Sequence[Result], shows: Sequence[bool]) -> Episode | None:
             best, span = total, (start, index + 1)
     if not best:
         return None
+    if len(shows) > 1 and shows[-2] and shows[-1]:  # a fault that is back matters more than a longer one that ended
+        span = start, len(shows)
     showing = [results[index] for index in range(*span) if shows[index]]
     return Episode(showing, when(results[span[1]]) if results[span[1] :] else None, len(showing) == len(results))
 
@@ -44,7 +48,8 @@ def extent(episodes: Iterable[Episode]) -> tuple[datetime, datetime | None]:
 
 
 def is_repeated(episodes: Iterable[Episode]) -> bool:
-    """One odd result is no fault, unless it is all that there is; nor are odd results scattered over time."""
+    """One odd result is no fault, unless it is all that there is; nor are ones scattered in time, or of one moment."""
     every = list(episodes)
     lasting = any(len(one.results) > 1 or one.whole for one in every)
-    return lasting or sum(one.until is None for one in every) > 1
+    newest = [one.since for one in every if one.until is None]
+    return lasting or (bool(newest) and max(newest) - min(newest) > _MOMENT)

@@ -4,12 +4,12 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
-from statistics import median
+from statistics import median, median_low
 
 from msgspec.structs import replace
 
 from alerts.diagnosis.observed import packets, pair_of, when
-from alerts.diagnosis.runs import run_loss
+from alerts.diagnosis.runs import is_queued, run_loss
 from probes.results import Result
 
 _ALIKE = 0.25  # of the loss during tests
@@ -48,9 +48,14 @@ def _is_own(series: list[Result], runs: list[Result]) -> bool:
         return _rate(between) < _ALIKE * _rate(marked)
     # Tests run nearly always, so all loss is marked. A bad link costs probes the same share as it does the tests.
     during = meanwhile(marked[0], marked[-1])
-    tests = [run for run in during if pair_of(run) == pair_of(marked[0])] or during
     span = [one for one in series if when(marked[0]) <= when(one) <= when(marked[-1])]
-    return max(map(run_loss, tests), default=0) > _FAR_WORSE * _rate(span)
+    sending_s = sum(run.duration_s or every_s for run in during)
+    if sending_s < (len(span) * every_s + reach_s) / 2 and sum(map(is_queued, span)) > len(span) / 2:
+        return False  # the queue outlasts the tests
+    losses = defaultdict(list)
+    for run in [run for run in during if pair_of(run) == pair_of(marked[0])] or during:
+        losses[run.test].append(run_loss(run))
+    return max(map(median_low, losses.values()), default=0) > _FAR_WORSE * _rate(span)
 
 
 def without_own_loss(results: Iterable[Result]) -> list[Result]:

@@ -1,7 +1,7 @@
 """Faults of the path itself: it moved, or it does not carry large packets."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from itertools import combinations, product, zip_longest
 from statistics import median
@@ -12,9 +12,10 @@ from msgspec.structs import replace
 
 from alerts.diagnosis.blame import Group, groups, shared_links
 from alerts.diagnosis.finding import Finding
-from alerts.diagnosis.observed import Observed, Pair, floor_ms, hops_of, packets, percent, when
+from alerts.diagnosis.observed import FOREVER, NEVER, Observed, Pair, floor_ms, hops_of, packets, percent, when
 from alerts.diagnosis.onset import Episode, episode, extent
 from alerts.diagnosis.place import place
+from probes.results import Result
 from probes.text import plural
 from probes.units import format_bps, plain
 
@@ -40,19 +41,30 @@ class _Move(NamedTuple):
         return self.before - other.after < _SLACK and other.before - self.after < _SLACK
 
 
+def _answered(hops: list[list[str]]) -> int:
+    """The last TTL that drew an answer."""
+    return max((ttl for ttl, hop in enumerate(hops, 1) if hop), default=0)
+
+
+def _lengths(hops: list[list[str]]) -> set[int]:
+    """That a route may have. Silence just before the end may be the destination's own answers going missing."""
+    return set(range(_answered(hops[:-1]) + 1, len(hops) + 1))
+
+
 def _trace_moves(seen: Observed) -> list[_Move]:
     """A silent hop matches any. Addresses that share a TTL in one trace, or take turns at it, are balanced."""
     balanced = {frozenset(two) for one in seen.traces for hop in hops_of(one) for two in combinations(hop, 2)}
     moves: list[tuple[_Move, set[frozenset[str]]]] = []
     for (pair, _), traces in seen.streams("trace").items():
         known: list[list[str]] = []
-        found, length, last = [], 0, 0
+        found, last = [], 0
+        length: set[int] = set()
         for index, trace in enumerate(traces):
             if not any(hops := hops_of(trace)):
                 continue
             both: list[tuple[list[str], list[str]]] = list(zip_longest(known, hops, fillvalue=[]))
             differing = [(old, new) for old, new in both if old and new and set(old).isdisjoint(new)]
-            longer = bool(trace.reached and length and length != len(hops))
+            longer = bool(trace.reached and length and length.isdisjoint(_lengths(hops)))
             if differing or longer:
                 old, new = (frozenset(address for hop in route for address in hop) for route in (known, hops))
                 steady = min(index, len(traces) - index) >= _STEADY_TRACES
@@ -60,10 +72,10 @@ def _trace_moves(seen: Observed) -> list[_Move]:
                 move = _Move(pair, when(traces[last]), when(trace), old - new, new - old, sure=sure)
                 if move.left or move.joined or longer:
                     found.append((move, {frozenset(two) for hop in differing for two in product(*hop)}))
-                known, length = hops, 0
+                known, length = hops, set()
             else:
                 known = [new or old for old, new in both]
-            length, last = len(hops) if trace.reached else length, index
+            length, last = _lengths(hops) if trace.reached else length, index
         if len(found) > max(2, len(traces) / 10):
             balanced.update(*(swaps for _, swaps in found))
         else:
@@ -194,8 +206,19 @@ def _rerouted(seen: Observed, event: list[_Move], since: datetime) -> Finding:
     )
 
 
-def mtu(seen: Observed) -> Iterator[Finding]:
-    """The path MTU is less than it was, than the other way's, or than both ends manage elsewhere."""
+def _cleared(bad: Mapping[Pair, Episode], passed: Mapping[Pair, list[Result]]) -> list[Pair]:
+    """A path last tested before the fault began clears nothing."""
+    if not bad:
+        return []
+    since = NEVER if any(one.whole for one in bad.values()) else extent(bad.values())[0]
+    return [pair for pair, results in passed.items() if any(when(one) >= since for one in results)]
+
+
+def mtu(seen: Observed, holes: Sequence[Finding] = ()) -> Iterator[Finding]:
+    """The path MTU is less than it was, than the other way's, or than both ends manage elsewhere.
+
+    A narrow link that says so to only some senders is already among the `holes`.
+    """
     sized = {pair: known for pair, all in seen.by_pair("trace").items() if (known := [x for x in all if x.path_mtu])}
     widest = {pair: max(x.path_mtu or 0 for x in traces) for pair, traces in sized.items()}
     of_host: Counter[str] = Counter()
@@ -209,13 +232,16 @@ def mtu(seen: Observed) -> Iterator[Finding]:
         if found := episode(traces, shows):
             narrow[found.results[-1].path_mtu or 0][pair] = found
     for size, bad in narrow.items():
-        for group in groups(seen, bad, [pair for pair in sized if widest[pair] > size]):
+        wider = {pair: [x for x in traces if (x.path_mtu or 0) > size] for pair, traces in sized.items()}
+        for group, where in _both_ways(groups(seen, bad, _cleared(bad, wider))):
+            if any(_is_part_of(group, hole) for hole in holes):
+                continue
             due = max(min(of_host[host] for host in pair) for pair in group.pairs)
             back = sum((sized[x[::-1]][-1].path_mtu or 0) > size for x in group.pairs if x[::-1] in sized)
             routers = {x.mtu_drop_reported_by for one in group.episodes.values() for x in one.results}
             yield group.finding(
                 "mtu",
-                f"The path MTU is {size}, not {due}, {group.where}",
+                f"The path MTU is {size}, not {due}, {where}",
                 against=[],
                 evidence=[
                     f"Their ends have carried {due} bytes; on {back} of them the other direction carries more.",
@@ -224,6 +250,28 @@ def mtu(seen: Observed) -> Iterator[Finding]:
                 cost=f"A stream limited by loss reaches {percent(size / due)} of what it would at {due} bytes.",
                 next_step="Compare the MTU at both ends of the narrow link; tracepath shows where it falls.",
             )
+
+
+def _is_part_of(group: Group, hole: Finding) -> bool:
+    holed = {frozenset(pair) for pair in hole.pairs}
+    together = group.since <= (hole.until or FOREVER) and (hole.since or NEVER) <= (group.until or FOREVER)
+    return together and sum(frozenset(pair) in holed for pair in group.pairs) > len(group.pairs) / 2
+
+
+def _where_traces_stop(seen: Observed, group: Group) -> Group:
+    """Large probes die on the link after the last hop that answers them, or beyond it if the next hops are silent."""
+    ends: set[str | None] = set()
+    for pair in group.pairs:
+        traces = seen.of("trace", pair)
+        whole = next((hops_of(x) for x in reversed(traces) if x.reached and when(x) <= group.since), [])
+        stopped = [x for x in traces if x.local_mtu and not x.reached and when(x) >= group.since]
+        depth = max((_answered(hops_of(x)) for x in stopped if when(x) < (group.until or FOREVER)), default=None)
+        for hop in whole[depth:] if depth is not None else ():
+            ends.update(hop or [None])
+            if hop:
+                break
+    narrowed = [link for link in group.suspects if link.end in ends]
+    return Group(group.episodes, narrowed or group.suspects, group.since, group.until)
 
 
 def _both_ways(found: Iterable[Group]) -> Iterator[tuple[Group, str]]:
@@ -243,7 +291,7 @@ def _both_ways(found: Iterable[Group]) -> Iterator[tuple[Group, str]]:
 def black_hole(seen: Observed) -> Iterator[Finding]:
     """Small packets pass, while bulk TCP gets nothing or traces with large packets stop getting through."""
     bad: dict[Pair, Episode] = {}
-    good = set()
+    passed: dict[Pair, list[Result]] = {}
     for pair in {*seen.by_pair("throughput"), *seen.by_pair("trace")}:
         runs = [x for x in seen.of("throughput", pair) if x.protocol != "udp" and x.throughput_bps is not None]
         large = [x for x in seen.of("trace", pair) if x.local_mtu]
@@ -258,9 +306,10 @@ def black_hole(seen: Observed) -> Iterator[Finding]:
             lost, sent = packets(seen.probes(pair, found.since, found.until))
             if lost < 0.05 * sent or (stalled and not sent):
                 bad[pair] = found
-        elif runs or any(x.reached for x in large):
-            good.add(pair)
-    for group, where in _both_ways(groups(seen, bad, good)):
+        else:
+            passed[pair] = runs + [x for x in large if x.reached]
+    narrowed = (_where_traces_stop(seen, group) for group in groups(seen, bad, _cleared(bad, passed)))
+    for group, where in _both_ways(narrowed):
         rates = [x.throughput_bps or 0 for one in group.episodes.values() for x in one.results if x.kind != "trace"]
         lost, sent = packets(x for pair in group.pairs for x in seen.probes(pair, group.since, group.until))
         yield group.finding(

@@ -12,6 +12,7 @@ from alerts.diagnosis.onset import Episode, episode, extent
 from probes.results import Result
 
 _USUAL_DURATION_S = 10
+_QUEUE_MS = 1
 _PORTS_BPS = (1e8, 1e9, 2.5e9, 10e9, 25e9, 40e9, 100e9, 400e9)
 
 
@@ -25,6 +26,16 @@ def run_loss(run: Result, mss_bytes: int = 1460) -> float:
         return (run.lost or 0) / run.sent
     segments = bps(run) * (run.duration_s or _USUAL_DURATION_S) / 8 / mss_bytes
     return min(1, (run.retransmits or 0) / max(1, segments))
+
+
+def queue_ms(probe: Result) -> float:
+    """How much longer than the quickest packet most took."""
+    typical, least = probe.delay_ms and probe.delay_ms.typical, floor_ms(probe)
+    return typical - least if typical is not None and least is not None else 0
+
+
+def is_queued(probe: Result) -> bool:
+    return queue_ms(probe) > _QUEUE_MS
 
 
 def results_of(episodes: Iterable[Episode]) -> list[Result]:
@@ -57,7 +68,8 @@ class Runs:
             for host in pair:
                 self.best[host, test] = max([self.best[host, test], *map(bps, tcp)])
                 self.speed[host] = max(self.speed[host], self._of_pair[pair])
-            if left := [run for run in tcp if not explained(run) or self._exceeds_its_path(run)]:
+            ripe = (run for run in tcp if not self._awaits_probes(run))
+            if left := [run for run in ripe if not explained(run) or self._exceeds_its_path(run)]:
                 self.tcp[pair, test] = left
         for host, facts in seen.facts.items():
             self.speed[host] = max([self.speed[host], *(port.speed_bps or 0 for port in facts.interfaces)])
@@ -71,20 +83,29 @@ class Runs:
     def loss(self, run: Result) -> float:
         return run_loss(run, self._mss_bytes(pair_of(run)))
 
-    def _exceeds_its_path(self, run: Result) -> bool:
-        """It did far worse than the loss that probes met meanwhile allows, so a second fault is at work."""
-        probes = self.seen.probes(pair := pair_of(run))
+    def probes_near(self, run: Result, before: int, after: int) -> list[Result]:
+        """None, if the path was not being probed at the time."""
+        probes = self.seen.probes(pair_of(run))
         at = bisect_left(probes, when(run), key=when)
-        near = probes[max(0, at - 3) : at + 3]
-        lost, sent = packets(near)
-        # A full queue takes large packets and spares small ones.
-        queued = any(x.delay_ms and (x.delay_ms.typical or 0) - (floor_ms(x) or 0) > 1 for x in near)
-        if queued or lost < 3 or not 0 < at < len(probes):
+        return probes[max(0, at - before) : at + after] if 0 < at < len(probes) else []
+
+    def _awaits_probes(self, run: Result) -> bool:
+        """A stream has yet to report on the time of this run, and may then show why it was slow."""
+        last = [when(one) for one in self.seen.of("latency", pair_of(run))[-2:]]
+        return len(last) == 2 and last[1] < when(run) <= last[1] + 1.5 * (last[1] - last[0])
+
+    def _exceeds_its_path(self, run: Result) -> bool:
+        """It did far worse than what probes met meanwhile allows, so a second fault is at work."""
+        near, pair = self.probes_near(run, 3, 3), pair_of(run)
+        (lost, sent), rtt_ms = packets(near), self.rtt_ms(pair) or 0
+        # A full queue takes large packets and spares small ones. A short one that drops nothing slows nothing.
+        if any(map(is_queued, near)):
+            return run.retransmits == 0 and lost < 3 and max(map(queue_ms, near)) < rtt_ms / 4
+        if lost < 3:
             return False
         most = (max(x.lost / x.sent for x in near if x.sent and x.lost is not None) + 3 / sent) * 1.5
         if (run.retransmits or 0) >= 20 and self.loss(run) > 5 * most:
             return True
-        rtt_ms = self.rtt_ms(pair) or 0
         return self.is_clean(run) and rtt_ms > 1 and bps(run) < mathis_bps(self._mss_bytes(pair), rtt_ms, most) / 3
 
     def is_lossy(self, run: Result) -> bool:

@@ -12,7 +12,7 @@ from alerts.diagnosis.finding import Finding
 from alerts.diagnosis.observed import FOREVER, Observed, Pair, packets, pair_of, percent, when
 from alerts.diagnosis.onset import Episode, extent, is_repeated
 from alerts.diagnosis.place import few
-from alerts.diagnosis.runs import Runs, bps, fills_a_port, results_of, swing
+from alerts.diagnosis.runs import Runs, bps, fills_a_port, queue_ms, results_of, swing
 from probes.results import Result
 from probes.text import plural
 from probes.units import format_bps, format_bytes, plain
@@ -20,6 +20,7 @@ from probes.units import format_bps, format_bytes, plain
 _SLOW, _BUSY_PERCENT = 0.7, 90
 _AMPLE_WINDOW_BYTES = 48e6
 _ERRATIC = 1.8
+_QUEUE_MS = 2
 
 
 def _finding(runs: Runs, group: Group, cause: str, summary: str, evidence: list[str], next_step: str) -> Finding:
@@ -126,6 +127,7 @@ def window_limited(runs: Runs, host: str) -> Finding | None:
     usual, due = runs.shortfall(tests)
     alone = len({host for pair, _ in runs.tcp for host in pair}) == 2 or not all(x.whole for x in fitting.values())
     at_one_distance = alone and rtts[far] < 1.4 * rtts[near] and usual < _SLOW * due and not fills_a_port(usual)
+    at_one_distance &= len(tests) > 2  # any two slow tests may be alike by chance
     if len(beyond) > len(fitting) / 4 or not (by_distance or stated or at_one_distance):
         return None
     evidence = [
@@ -177,6 +179,21 @@ def _inbound(runs: Runs, group: Group) -> tuple[list[str], set[Pair]]:
     clean = {pair for pair in fine if pair[1] in dests and pair[0] not in dests}
     together = all((runs.rtt_ms((one, min(dests))) or 9) < 1 for one in dests - {min(dests)})
     return sorted(dests) if together else [], clean
+
+
+def congested(runs: Runs, group: Group) -> Finding | None:
+    """Probes met a new queue for longer than the tests ran."""
+    slow = results_of(group.episodes.values())
+    usual = {pair: min(map(queue_ms, runs.seen.probes(pair)), default=0) for pair in group.pairs}
+    waits = [[queue_ms(x) - usual[pair_of(run)] for x in runs.probes_near(run, 0, 2)] for run in slow]
+    # The first result may hold the test's own queue.
+    queued = [near[-1] for near in waits if len(near) > 1 and near[-1] > _QUEUE_MS]
+    if len(queued) <= sum(len(near) > 1 for near in waits) / 2:
+        return None
+    wait = f"{plain(median(queued), 3)} ms"
+    evidence = [f"Light probes still queued for {wait} after {len(queued)} of them had ended."]
+    advice = "Compare with the interface's utilisation and output drops, and see who is sending."
+    return _finding(runs, group, "congestion", f"Congestion ({wait} of queue) {group.where}", evidence, advice)
 
 
 def small_buffers(runs: Runs, group: Group) -> Finding | None:
@@ -275,8 +292,10 @@ def explain(seen: Observed, explained: Callable[[Result], bool]) -> Iterator[Fin
     for group in groups(
         seen, lossy, [pair for pair in runs.fine(lossy.values()) if runs.speed[pair[0]] > slowest / 1.5]
     ):
-        rules = (small_buffers, lossy_link, firewall, rate_limited)
+        rules = (congested, small_buffers, lossy_link, firewall, rate_limited)
         found = next(filter(None, (rule(runs, group) for rule in rules)), None) or _unexplained(runs, group)
+        if found.cause == "congestion" and all(len(one.results) == 1 for one in group.episodes.values()):
+            continue  # a few more probes will place it far better
         lost, sent = _probes(runs, group)
         yield replace(found, evidence=found.evidence + [f"Light probes lost {lost:,} of {sent:,}."] * bool(sent))
     # On a long path a loss-limited run sends so little that it may count hardly a retransmit.
