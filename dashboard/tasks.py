@@ -1,7 +1,10 @@
 from celery import shared_task
 from django.contrib.sessions.backends.db import SessionStore
+from django.db import transaction
 from django.utils import timezone
 
+from alerts.diagnosis.trials import words
+from alerts.findings import confirm_policy
 from dashboard import audit_log
 
 
@@ -9,3 +12,11 @@ from dashboard import audit_log
 def expire_access() -> None:
     audit_log.expire(timezone.now())
     SessionStore.clear_expired()
+
+
+@shared_task(name="meshglass.confirm_by_policy")  # type: ignore[untyped-decorator]
+def confirm_by_policy() -> None:
+    with transaction.atomic():
+        if begun := confirm_policy.start_due(timezone.now()):
+            detail = f"by {confirm_policy.ASKER}: {words.for_audit(begun[1])}"
+            audit_log.record(None, None, "finding.confirm", f"finding {begun[0]}", detail)

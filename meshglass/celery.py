@@ -17,10 +17,17 @@ _EVERY_S = {
     "meshglass.deliver": 2,
     "meshglass.heartbeat": 5,
     "meshglass.push_passive": 10,
+    "meshglass.confirm": 2,
+    "meshglass.confirm_by_policy": 20,
 }
 
 app = Celery(
-    "meshglass", include=["alerts.tasks", *(f"alerts.{app}.tasks" for app in ("incidents", "delivery", "health"))]
+    "meshglass",
+    include=[
+        "alerts.tasks",
+        "alerts.findings.confirm_tasks",
+        *(f"alerts.{app}.tasks" for app in ("incidents", "delivery", "health")),
+    ],
 )
 app.config_from_object("django.conf:settings", namespace="CELERY")
 app.conf.update(

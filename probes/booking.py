@@ -1,7 +1,7 @@
 """The calendar. The database refuses two throughput runs that overlap on a machine."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from datetime import UTC, datetime, timedelta
 
 import msgspec
@@ -99,10 +99,14 @@ def _place(run: Run, machines: set[str], calendar: Calendar, earliest: datetime,
     return [Reservation(run=run, machine=name, during=(run.start, run.end)) for name in machines]
 
 
-def book_soon(catalog: Catalog, run: Run, length: timedelta, now: datetime) -> None:
-    """Save a run on demand in the first free slot. Only throughput needs its hosts to itself. Hold Lock.BOOKING."""
+def book_soon(catalog: Catalog, run: Run, length: timedelta, now: datetime, bystanders: Collection[str] = ()) -> None:
+    """Save a run on demand in the first free slot. Hold Lock.BOOKING.
+
+    Only throughput needs its hosts to itself, and then it holds those of `bystanders` too.
+    """
     exclusive = run.spec is not None and run.spec["kind"] == "throughput"
-    machines = {catalog.machines[run.source], catalog.machines[run.dest]} if exclusive else set()
+    hosts = {run.source, run.dest, *bystanders} & catalog.machines.keys() if exclusive else set()
+    machines = {catalog.machines[name] for name in hosts}
     earliest = now + _NOTICE + timedelta(seconds=TICK_S)  # the next tick sends it out
     reservations = _place(run, machines, _calendar(catalog, now), earliest, length.total_seconds())
     run.save()

@@ -13,6 +13,7 @@ class Lock(IntEnum):
     INCIDENTS = 0x4D470005
     DELIVERY = 0x4D470006
     DIAGNOSIS = 0x4D470007
+    CONFIRMING = 0x4D470010
 
 
 def hold(lock: Lock, *, shared: bool = False) -> None:

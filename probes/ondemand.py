@@ -1,6 +1,7 @@
 """Tests that someone asks for now, between any two hosts of the mesh."""
 
 import json
+from collections.abc import Collection
 from datetime import datetime, timedelta
 from typing import Annotated
 
@@ -14,7 +15,7 @@ from probes.catalog import Catalog, current_catalog
 from probes.errors import MeshglassError
 from probes.locks import Lock, hold
 from probes.mesh import document, specreader
-from probes.mesh.model import LatencySpec, Mesh, RttSpec, Spec, Test, ThroughputSpec, TraceSpec
+from probes.mesh.model import LatencySpec, Mesh, Path, RttSpec, Spec, Test, ThroughputSpec, TraceSpec
 from probes.models import Run
 from probes.results import IpVersion, Result, contradiction
 from probes.text import unknown
@@ -50,11 +51,16 @@ def _read_spec(wish: Wish, mesh: Mesh) -> tuple[Spec, float]:
             return spec, specreader.read_seconds(stream, 5, 300) if stream else _STREAM_S
     except document.MeshError as error:
         raise MeshglassError(str(error).removeprefix(":1: ")) from error
+    return spec, _length_s(spec)
+
+
+def _length_s(spec: Spec) -> float:
+    """Of anything but a stream, whose length is not in its spec."""
     if isinstance(spec, ThroughputSpec):
-        return spec, spec.slot_s
+        return spec.slot_s
     if isinstance(spec, RttSpec):
-        return spec, spec.count * spec.interval_s + 3
-    return spec, spec.max_hops * spec.wait_s if isinstance(spec, TraceSpec) else _SERVICE_S
+        return spec.count * spec.interval_s + 3
+    return spec.max_hops * spec.wait_s if isinstance(spec, TraceSpec) else _SERVICE_S
 
 
 def _ip_version(wish: Wish, spec: Spec, mesh: Mesh) -> IpVersion:
@@ -104,6 +110,22 @@ def request_run(wish: Wish, asked_by: str, now: datetime) -> Run:
             asked_by=asked_by,
         )
         booking.book_soon(catalog, run, timedelta(seconds=length_s), now)
+    return run
+
+
+def request_aside(
+    spec: Spec, path: Path, stream_s: float, asked_by: str, now: datetime, bystanders: Collection[str] = ()
+) -> Run:
+    """A run that never joins the history, whatever its settings."""
+    with transaction.atomic():
+        hold(Lock.MESH, shared=True)
+        hold(Lock.BOOKING)
+        catalog, wish = current_catalog(), Wish("", *path)
+        _ip_version(wish, spec, catalog.mesh)
+        _require_agents(wish, spec, catalog, now)
+        run = Run(**path._asdict(), spec=msgspec.to_builtins(spec), asked_by=asked_by)
+        length_s = stream_s if isinstance(spec, LatencySpec) else _length_s(spec)
+        booking.book_soon(catalog, run, timedelta(seconds=length_s), now, bystanders)
     return run
 
 

@@ -38,13 +38,30 @@ class DiagnosisPass(models.Model):
 
 
 class ConfirmingTest(models.Model):
+    """One trial of a round. A round's trials run one after another."""
+
+    class Status(models.TextChoices):
+        WAITING = "waiting"
+        BOOKED = "booked"
+        DONE = "done"
+        UNTESTED = "untested"  # refused, missed or failed
+        SKIPPED = "skipped"
+
     finding = models.ForeignKey(StoredFinding, models.CASCADE, related_name="tests")
+    round = models.IntegerField(default=1)
+    position = models.IntegerField(default=0)
     asked = models.DateTimeField()
     asked_by = models.TextField()
+    automatic = models.BooleanField(default=False)
+    basis = models.JSONField(default=dict)  # what the finding said then
     trial = models.JSONField()  # what is run, and why
+    status = models.TextField(choices=Status, default=Status.WAITING, db_index=True)
     run = models.ForeignKey(Run, models.SET_NULL, null=True, related_name="+")
     result = models.JSONField(null=True)  # copied from the run, which expires sooner
     problem = models.TextField(default="")  # why it gave no result
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["finding", "round", "position"], name="one_trial")]
 
 
 class Name(models.Model):

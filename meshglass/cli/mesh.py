@@ -52,6 +52,8 @@ def _print_plan(mesh: "Mesh") -> None:
     for headings, *rows in (shown.tests, shown.grids, shown.hosts):
         print_table([tuple(heading.upper() for heading in headings), *rows])
     click.echo(shown.disk)
+    if shown.confirming:
+        click.echo(shown.confirming)
 
 
 def _print_difference(preview: dict[str, Any]) -> None:

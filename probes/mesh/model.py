@@ -231,6 +231,23 @@ class Dashboard(Struct, frozen=True):
     grids: tuple[str, ...]
 
 
+Cause = Literal[
+    "link-loss", "congestion", "mtu", "route-change", "clock", "host-down",
+    "firewall", "rate-limited", "small-buffers", "window-limited", "cpu-limited", "unexplained",
+]  # fmt: skip
+
+
+class Confirming(Struct, frozen=True):
+    """Tests that confirm findings. The budget is for those that nobody asked for."""
+
+    automatic: bool = False
+    causes: tuple[str, ...] = ()  # none: all
+    after_s: float = 120
+    time_per_day_s: float = 1800
+    data_per_day_bytes: int = 20 * 2**30
+    bandwidth_bps: float | None = None  # for every confirming test
+
+
 class Path(NamedTuple):
     source: str
     dest: str
@@ -244,6 +261,7 @@ class Mesh(Struct, frozen=True):
     grids: dict[str, Grid] = {}
     dashboards: dict[str, Dashboard] = {}
     simulated: bool = False  # its results are generated, and whatever shows them says so
+    confirming: Confirming = Confirming()
 
     @property
     def check_in_s(self) -> float:

@@ -6,12 +6,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from probes.mesh.calendar import busy_share, runs_by_machine
 from probes.mesh.limitreader import describe_band
 from probes.mesh.limits import LEVELS
 from probes.mesh.metrics import METRICS
-from probes.mesh.model import Grid, LatencySpec, Mesh
+from probes.mesh.model import Confirming, Grid, LatencySpec, Mesh
 from probes.results import SERVICE_KINDS, Kind
 from probes.text import plural
 from probes.units import format_bps, format_bytes, format_seconds
@@ -64,6 +65,16 @@ def limit_words(grid: Grid) -> list[str]:
     return words
 
 
+def confirming_words(policy: Confirming) -> str:
+    cap = f", at up to {format_bps(policy.bandwidth_bps)}" if policy.bandwidth_bps else ""
+    budget = f"{format_seconds(policy.time_per_day_s)} and {format_bytes(policy.data_per_day_bytes)} a day"
+    rule = f"{', '.join(policy.causes) or 'any cause'} after {format_seconds(policy.after_s)}, within {budget}"
+    if policy.automatic:
+        return f"automatic ({rule}){cap}"
+    unused = replace(policy, bandwidth_bps=None) != Confirming()
+    return f"on request only{f' (if automatic: {rule})' * unused}{cap}"
+
+
 class Plan(Struct):
     """As `meshglass plan` and the browser show it. Each table's first row is its headings."""
 
@@ -71,6 +82,7 @@ class Plan(Struct):
     grids: list[tuple[str, ...]]
     hosts: list[tuple[str, ...]]
     disk: str
+    confirming: str | None = None
 
 
 def plan_of(mesh: Mesh) -> Plan:
@@ -85,6 +97,7 @@ def plan_of(mesh: Mesh) -> Plan:
         [("Grid", "Test", "Metric", "Warning", "Critical", "Stale after"), *grids],
         [("Host", "Streams", "Packets/s", "Other runs/day", "In throughput tests"), *hosts],
         f"Disk: about {format_bytes(disk_bytes_per_day(mesh))} of results a day, not counting the tools' raw output",
+        f"Confirming findings: {confirming_words(mesh.confirming)}" if mesh.confirming != Confirming() else None,
     )
 
 
@@ -101,6 +114,8 @@ def differences(old: Mesh, new: Mesh) -> list[str]:
     lines += _changes("dashboard", old.dashboards, new.dashboards)
     if old.simulated != new.simulated:
         lines.append(f"~ simulated: {old.simulated} -> {new.simulated}")
+    if old.confirming != new.confirming:
+        lines.append(f"~ confirming: {confirming_words(old.confirming)} -> {confirming_words(new.confirming)}")
     before, after = (
         {(test.name, test.kind, path) for test in mesh.tests.values() for path in mesh.paths(test)}
         for mesh in (old, new)

@@ -5,10 +5,11 @@ from pathlib import Path
 
 from probes.mesh import document
 from probes.mesh.calendar import overbooking
+from probes.mesh.confirmreader import read_confirming
 from probes.mesh.dashboardreader import read_dashboards
 from probes.mesh.gridreader import read_grids
 from probes.mesh.hostreader import read_hosts, read_label
-from probes.mesh.model import Mesh
+from probes.mesh.model import Confirming, Mesh
 from probes.mesh.testreader import read_tests
 from probes.mesh.warnings import warnings_for
 from probes.text import read_text, unpasted
@@ -30,7 +31,7 @@ def parse_mesh(text: str, file: str = "mesh") -> Reading:
     root = document.load(unpasted(text), file)
     if not root.is_mapping:
         root.fail("this is not a mesh file. It needs `hosts:` and `tests:`.")
-    top = root.settings(["name", "hosts", "tests", "grids", "dashboards", "simulated"])
+    top = root.settings(["name", "hosts", "tests", "grids", "dashboards", "simulated", "confirming"])
     if "hosts" not in top:
         root.fail("the key 'hosts' is missing. List the hosts under it, like `ams: 192.0.2.10`.")
     hosts = read_hosts(top["hosts"])
@@ -43,6 +44,7 @@ def parse_mesh(text: str, file: str = "mesh") -> Reading:
         grids=grids,
         dashboards=read_dashboards(top["dashboards"], grids) if "dashboards" in top else {},
         simulated="simulated" in top and top["simulated"].flag(),
+        confirming=read_confirming(top["confirming"]) if "confirming" in top else Confirming(),
     )
     if refusal := overbooking(mesh):
         name, arithmetic = refusal

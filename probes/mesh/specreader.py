@@ -57,7 +57,7 @@ def _size(low: int, high: int) -> Reader:
     return read
 
 
-def _rate(value: Value) -> float | None:
+def read_rate(value: Value) -> float | None:
     if value.text().lower() == "none":
         return None
     if not 1e3 <= (rate_bps := value.parsed(units.parse_bps)) <= 1e13:
@@ -101,13 +101,13 @@ KEYS: dict[str, dict[str, tuple[str, Reader]]] = {
     },
     "throughput": {
         "duration": ("duration_s", _whole_seconds(1, 300)),
-        "bandwidth": ("bandwidth_bps", _rate),
+        "bandwidth": ("bandwidth_bps", read_rate),
         "protocol": ("protocol", _choice("protocol", ["tcp", "udp"])),
         "streams": ("streams", _count(1, 32)),
         "window": ("window_bytes", _size(1024, 2**29)),
         "mss": ("mss_bytes", _size(88, 9216)),
         "congestion": ("congestion", lambda value: _word(value).lower()),
-        "pacing": ("pacing_bps", _rate),
+        "pacing": ("pacing_bps", read_rate),
         "omit": ("omit_s", _whole_seconds(0, 60)),
         "zero_copy": ("zero_copy", Value.flag),
         "dscp": _DSCP,
