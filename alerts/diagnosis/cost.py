@@ -31,10 +31,10 @@ def measured(seen: Observed, pairs: Iterable[Pair], since: datetime, until: date
     return f"TCP from {pair[0]} to {pair[1]} fell from {format_bps(was)} to {format_bps(now)}."
 
 
-def of_loss(seen: Observed, pairs: Iterable[Pair], loss: float) -> str | None:
+def of_loss(seen: Observed, pairs: Iterable[Pair], loss: float, queue_ms: float = 0) -> str | None:
     if loss >= 0.5:
         return "TCP gets next to nothing through."
-    timed = [(ms, pair) for pair in pairs if (ms := seen.rtt_ms(pair))]
+    timed = [(ms + queue_ms, pair) for pair in pairs if (ms := seen.rtt_ms(pair))]
     if not timed or loss <= 0:
         return None
     extremes = [max(timed), *[min(timed)] * (max(timed)[0] > 1.2 * min(timed)[0])]

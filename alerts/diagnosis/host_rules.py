@@ -2,13 +2,14 @@
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
 from itertools import pairwise
 from statistics import median
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from alerts.diagnosis.finding import Finding
 from alerts.diagnosis.observed import FOREVER, NEVER, Observed, Pair, floor_ms, hops_of, moment, pair_of, when
@@ -18,6 +19,7 @@ from probes.text import plural
 from probes.units import plain
 
 _MISSED = 3  # results in a row, as for a stale cell
+_RESTART = timedelta(seconds=20)
 _SKEW_MS, _STANDING_SKEW_MS = 1, 5
 # These say that a test is broken, not that a host is gone.
 _BROKEN_TEST = frozenset(
@@ -38,6 +40,14 @@ def _alive(result: Result) -> tuple[str, ...]:
     return pair
 
 
+def _serving(result: Result) -> tuple[str, ...]:
+    """The hosts whose measurement service this result shows to be running. A kernel answers and refuses by itself."""
+    if result.outcome == "failed":
+        refused = "connection refused" in (result.error or "").lower()
+        return pair_of(result) if result.error_code in _BROKEN_TEST and not refused else ()
+    return pair_of(result)[:1] if result.kind in ("trace", "rtt") else _alive(result)
+
+
 class _Stream(NamedTuple):
     kind: str | None
     pair: Pair
@@ -54,13 +64,34 @@ class _Stream(NamedTuple):
 
 
 def host_down(seen: Observed) -> Iterator[Finding]:
-    """A host's row and column stop or fail together, while its partners carry on."""
+    """A host's row and column stop or fail together, while its partners carry on. Or only its service has stopped."""
+    dead = list(_outages(seen, _alive))
+    yield from dead
+    failed = [one for one in seen.results if one.outcome == "failed" and not _serving(one)]
+    for one in _outages(seen, _serving) if len(failed) >= _MISSED else ():
+        (host,), since, until = one.hosts, one.since or NEVER, one.until or FOREVER
+        if any(x.hosts == [host] and (x.since or NEVER) < until and since < (x.until or FOREVER) for x in dead):
+            continue
+        errors = [x for x in failed if host in pair_of(x) and since <= when(x) < until]
+        # A service that never ran is a test set up wrongly.
+        served = any(when(x) < since and host in _serving(x) for x in seen.results)
+        if len(errors) >= _MISSED and when(errors[-1]) - when(errors[0]) > _RESTART and served:
+            verb = "was" if one.until else "is"
+            yield replace(
+                one,
+                summary=f"The measurement service of {host} {verb} down, though the host answers",
+                evidence=[*one.evidence, f"The last error: {errors[-1].error}"],
+                next_step=f"Restart the agent, or the OWAMP and iperf3 servers, on {host}, and read their logs.",
+            )
+
+
+def _outages(seen: Observed, signs_of_life: Callable[[Result], tuple[str, ...]]) -> Iterator[Finding]:
     life: dict[str, list[datetime]] = defaultdict(list)
     failures: dict[str, list[Result]] = defaultdict(list)
     times: dict[tuple[str | None, Pair, str | None, int | None], list[datetime]] = defaultdict(list)
     of_kind: dict[str | None, list[datetime]] = defaultdict(list)
     for one in seen.results:
-        alive, time, pair = _alive(one), when(one), pair_of(one)
+        alive, time, pair = signs_of_life(one), when(one), pair_of(one)
         times[one.kind, pair, one.test, one.ip_version].append(time)
         of_kind[one.kind].append(time)
         for host in pair:

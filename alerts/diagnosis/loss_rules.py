@@ -62,9 +62,9 @@ def _finding(place: Located, cause: str, what: str, advice: str) -> Finding:
     )
 
 
-def _cost(seen: Observed, place: Located, loss: float) -> str | None:
-    said = cost.measured(seen, place.pairs, place.since, place.until), cost.of_loss(seen, place.pairs, loss)
-    return " ".join(filter(None, said)) or None
+def _cost(seen: Observed, place: Located, loss: float, queue_ms: float = 0) -> str | None:
+    fall = cost.measured(seen, place.pairs, place.since, place.until)
+    return " ".join(filter(None, (fall, cost.of_loss(seen, place.pairs, loss, queue_ms)))) or None
 
 
 def congestion(seen: Observed, place: Located, queues: _Queues) -> Finding | None:
@@ -84,7 +84,7 @@ def congestion(seen: Observed, place: Located, queues: _Queues) -> Finding | Non
         against.append("No daily pattern shows in these results.")
     advice = "Compare with the interface's utilisation and output drops, and see who is sending."
     found = _finding(place, "congestion", f"Congestion ({wait} of queue)", advice)
-    price = _cost(seen, place, lost / (sent or 1))
+    price = _cost(seen, place, lost / (sent or 1), median(queues.waits_ms))
     return replace(found, evidence=found.evidence + evidence, against=against, cost=price)
 
 

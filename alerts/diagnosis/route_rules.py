@@ -288,6 +288,10 @@ def _both_ways(found: Iterable[Group]) -> Iterator[tuple[Group, str]]:
         yield Group(episodes, one.suspects + back.suspects, *extent(episodes.values())), f"{one.where}, both ways"
 
 
+def _at_most(rates_bps: list[float]) -> str:
+    return f"at most {format_bps(max(rates_bps))}" if any(rates_bps) else "nothing"
+
+
 def black_hole(seen: Observed) -> Iterator[Finding]:
     """Small packets pass, while bulk TCP gets nothing or traces with large packets stop getting through."""
     bad: dict[Pair, Episode] = {}
@@ -312,13 +316,16 @@ def black_hole(seen: Observed) -> Iterator[Finding]:
     for group, where in _both_ways(narrowed):
         rates = [x.throughput_bps or 0 for one in group.episodes.values() for x in one.results if x.kind != "trace"]
         lost, sent = packets(x for pair in group.pairs for x in seen.probes(pair, group.since, group.until))
+        stopping = sum(
+            any(x.local_mtu and not x.reached and when(x) >= group.since for x in seen.of("trace", pair))
+            for pair in group.pairs
+        )
         yield group.finding(
             "mtu",
             f"An MTU black hole {where}",
             evidence=[
-                f"{plural(len(rates), 'TCP test')} connected and got at most {format_bps(max(rates))}."
-                if rates
-                else "Traces with large packets no longer get through.",
+                *([f"{plural(len(rates), 'TCP test')} connected and got {_at_most(rates)}."] if rates else []),
+                *[f"Traces with large packets stop short on {plural(stopping, 'path')}."] * bool(stopping),
                 *[f"Small packets pass: {lost:,} of {sent:,} were lost."] * bool(sent),
             ],
             against=["No light probes were sent, so very heavy loss would look the same."] * (not sent),

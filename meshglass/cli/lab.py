@@ -185,11 +185,14 @@ def reject(data: DataDir, router: str) -> None:
 
 @lab.command()
 @click.argument("host", type=_HOST)
+@click.option("--unplug", is_flag=True, help="Cut its link too, as if it had lost power.")
 @_lab_command
-def kill(data: DataDir, host: str) -> None:
+def kill(data: DataDir, host: str, unplug: bool) -> None:
     """Kill a host's agent, until the next repair."""
-    _network(data)
+    network = _network(data)
     killed_flag(data, host).touch()
+    if unplug:
+        faults.unplug(network, host)
 
 
 @lab.command()

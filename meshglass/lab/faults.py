@@ -52,6 +52,12 @@ def drop(network: Network, source: str, dest: str, percent: float, *, exact: boo
     _set_chain(network, dest, f"from_{source}", "prerouting", _NEIGHBOUR_DISCOVERY, rule, before=counter)
 
 
+def unplug(network: Network, host: str) -> None:
+    router = next(node for link in LINKS if host in link for node in link if node != host)
+    for source, dest in ((router, host), (host, router)):
+        drop(network, source, dest, 100, exact=False, owamp_only=False)
+
+
 def dropped(network: Network) -> dict[str, int]:
     """nftables' own count for each link, since the lab started. A repair does not reset it."""
     counts = {}

@@ -132,3 +132,43 @@ def test_faults_there_from_the_first_result_are_each_named():
 @pytest.mark.parametrize("cap_bps", [None, 2e9])
 def test_a_healthy_mesh_of_mixed_hosts_has_no_finding(cap_bps):
     assert diagnose(observe(planted([], 3, hosts=7), cap_bps=cap_bps)) == []
+
+
+def test_a_trace_whose_last_answer_went_missing_is_no_route_change():
+    routes = [("192.0.2.1", "192.0.2.9")] * 5 + [("192.0.2.1", "", "192.0.2.9")] + [("192.0.2.1", "192.0.2.9")] * 2
+    assert causes([trace("ab", at, *hops) for at, hops in enumerate(routes)]) == []
+
+
+def test_a_link_that_is_narrow_both_ways_is_one_finding():
+    hops = {"ab": ("192.0.2.1", "192.0.2.9"), "ba": ("192.0.2.10", "192.0.2.2")}
+    traces = [trace(pair, at, *hops[pair], path_mtu=9000 if at < 3 else 1500) for pair in hops for at in range(6)]
+    (found,) = diagnose(traces)
+    assert (found.cause, found.pairs) == ("mtu", [("a", "b"), ("b", "a")])
+
+
+def test_a_narrow_link_that_says_so_only_one_way_is_one_finding():
+    runs = [tcp("ab", 940 if at < 3 else 0, 0, at) for at in range(6)]
+    traces = [trace("ba", at, "192.0.2.1", path_mtu=9000 if at < 3 else 1500) for at in range(6)]
+    (found,) = diagnose(runs + traces + both_ways("ab", 20))
+    assert "black hole" in found.summary
+
+
+def test_a_fault_that_is_back_is_not_hidden_by_a_longer_spell_before():
+    runs = [tcp("ab", 0 if 2 <= at < 10 or at >= 27 else 940, 0, at) for at in range(29)]
+    (found,) = diagnose(runs + both_ways("ab", 20))
+    assert (found.cause, found.until) == ("mtu", None)
+
+
+def test_tests_that_did_badly_at_one_moment_are_no_fault():
+    runs = [tcp(pair, 940 if at < 5 else 40, 70 * (at == 5), at) for pair in ("ab", "cb") for at in range(6)]
+    assert causes(runs) == []
+
+
+@pytest.mark.parametrize(("first_refusal", "expected"), [(10, ["host-down"]), (29, []), (0, [])])
+def test_a_service_is_down_if_it_once_ran_and_refuses_for_longer_than_a_restart(first_refusal, expected):
+    refused = {"outcome": "failed", "error": "Connection refused", "error_code": "connect_failed"}
+    results = both_ways("ab", 5)
+    for pair in ("ac", "bc", "ca", "cb"):
+        results += stream(pair, 5, range(first_refusal))
+        results += [result("latency", pair, at, **refused) for at in range(first_refusal, 30)]
+    assert causes(results) == expected
