@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
+from importlib.resources import files
 from itertools import pairwise, permutations
 from pathlib import Path
 from typing import Any
@@ -26,21 +27,8 @@ from alerts.diagnosis.observed import when
 from benchmarks.running import MESHGLASS, Running, running
 from probes.results import Result
 
-HOSTS = """\
-name: Lab
-hosts:
-  h1: {address: 192.0.2.2, site: West}
-  h2: {address: 192.0.2.6, site: West}
-  h3: {address: 203.0.113.2, site: East}
-  h4: {address: 203.0.113.6, site: East}
-"""
-TESTS = """\
-tests:
-  owamp: {kind: latency, mesh: all, every: 10s, packets_per_second: 20}
-  path: {kind: trace, tool: tracepath, mesh: all, every: 30s, max_hops: 6}
-  tcp: {kind: throughput, mesh: all, every: 60s, duration: 1s, bandwidth: 50Mbps, congestion: cubic}
-  udp: {kind: throughput, mesh: all, every: 60s, duration: 1s, bandwidth: 20Mbps, protocol: udp}
-"""
+_MESH = files("meshglass.lab").joinpath("causes.yaml").read_text(encoding="utf-8")
+_IDLE_MESH = _MESH.partition("tests:")[0] + "tests: {}\n"
 _HEALTHY_S, _HELD_S, _PATIENCE_S = 75, 90, 150
 _STARTING = threading.Lock()  # stacks that start together can choose the same free port
 
@@ -186,10 +174,10 @@ def _row(name: str, save: Path | None) -> str:
     with ExitStack() as stack:
         data = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "lab"
         with _STARTING:
-            lab = stack.enter_context(running(data, HOSTS + "tests: {}\n", [MESHGLASS, "lab", "up"]))
+            lab = stack.enter_context(running(data, _IDLE_MESH, [MESHGLASS, "lab", "up"]))
         for command in _BEFOREHAND.get(name, ()):
             _do(lab, command)
-        lab.centre.call("PUT", "mesh", (HOSTS + TESTS).encode())
+        lab.centre.call("PUT", "mesh", _MESH.encode())
         time.sleep(_HEALTHY_S)
         early = _findings(lab, "all")
         began = time.time()

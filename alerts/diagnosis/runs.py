@@ -30,7 +30,7 @@ def run_loss(run: Result, mss_bytes: int = 1460) -> float:
 
 def queue_ms(probe: Result) -> float:
     """How much longer than the quickest packet most took."""
-    typical, least = probe.delay_ms and probe.delay_ms.typical, floor_ms(probe)
+    typical, least = probe.delay_ms.typical if probe.delay_ms else None, floor_ms(probe)
     return typical - least if typical is not None and least is not None else 0
 
 

@@ -237,6 +237,7 @@ def firewall(runs: Runs, group: Group) -> Finding | None:
         )
         doubt.append(f"A policer set below {offered} would look the same.")
     else:
+        found = replace(found, summary=f"{summary} or a policer")
         doubt.append("No fast UDP or paced test ran meanwhile, so a policer would look the same.")
     return replace(found, hosts=site, against=found.against + doubt)
 
