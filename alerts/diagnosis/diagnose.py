@@ -1,7 +1,7 @@
 """Results in, one finding per fault out. Each cause takes its symptoms away before the next rule looks."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import timedelta
 from statistics import median
 
@@ -12,6 +12,7 @@ from alerts.diagnosis.finding import Finding
 from alerts.diagnosis.observed import FOREVER, NEVER, Observed, Pair, floor_ms, moment, pair_of, when
 from alerts.diagnosis.own_loss import without_own_loss
 from alerts.diagnosis.where import locate
+from alerts.diagnosis.whole import Whole
 from probes.facts import Facts
 from probes.results import Delay, Result
 
@@ -21,51 +22,74 @@ _MEANWHILE = timedelta(minutes=15)
 
 
 def diagnose(
-    results: Sequence[Result], *, facts: Mapping[str, Facts] | None = None, last_words: Sequence[Result] = ()
+    results: Sequence[Result],
+    *,
+    facts: Mapping[str, Facts] | None = None,
+    last_words: Sequence[Result] = (),
+    whole: Whole | None = None,
 ) -> list[Finding]:
     """The widest fault first. `facts` are by host, named as the results name them.
 
     `last_words` are older results of series that have fallen silent, and serve only to tell which host died.
+    With `whole`, the results are only those of its sample.
     """
     usable = (one for one in results if one.kind in _KINDS and one.time and one.source and one.dest)
     seen = Observed(sorted((one for one in usable if one.source != one.dest), key=when), facts or {})
     heard = Observed(sorted([*last_words, *seen.results], key=when), seen.facts) if last_words else seen
-    findings = list(host_rules.host_down(heard))
-    if findings:
-        seen = seen.without(_during(findings, _BURST))
-    for family in _families(seen):
-        findings += _of_family(family)
+    dead = list(whole.vouched(host_rules.host_down(heard)) if whole else host_rules.host_down(heard))
+    if dead:
+        seen = seen.without(_during(dead, _BURST))
+    findings = dead + [x for version, family in _families(seen) for x in _of_family(family, version, dead, whole)]
     findings = sorted(_merged(findings), key=lambda one: (-len(one.pairs), one.cause, one.pairs))
     return [replace(one, also_changed=_meanwhile(one, findings, seen)) for one in findings]
 
 
-def _families(seen: Observed) -> list[Observed]:
+def _families(seen: Observed) -> list[tuple[int, Observed]]:
     """IPv4 and IPv6 take their own routes. A result that does not say goes with most of the others."""
     stated = Counter(one.ip_version for one in seen.results if one.ip_version)
     usual = max(stated, key=stated.__getitem__, default=4)
     families: dict[int, list[Result]] = defaultdict(list)
     for one in seen.results:
         families[one.ip_version or (6 if ":" in (one.dest or "") else usual)].append(one)
-    return [Observed(families[version], seen.facts) for version in sorted(families)]
+    return [(version, Observed(families[version], seen.facts)) for version in sorted(families)]
 
 
-def _of_family(seen: Observed) -> Iterator[Finding]:
-    clocks = list(host_rules.clock(seen))
-    moves = list(route_rules.route_change(_levelled(seen, {pair for one in clocks for pair in one.pairs})))
-    holes = list(route_rules.black_hole(seen))
-    narrow = list(route_rules.mtu(seen, holes))
+def _of_family(seen: Observed, version: int, dead: Sequence[Finding], whole: Whole | None) -> Iterator[Finding]:
+    def vouched(findings: Iterable[Finding]) -> list[Finding]:
+        return list(whole.vouched(findings, version) if whole else findings)
 
-    moved = {pair for one in moves for pair in one.pairs}
-    calm = _levelled(seen, moved | {pair for one in clocks for pair in one.pairs})
+    clocks = vouched(host_rules.clock(seen))
+    moves = vouched(route_rules.route_change(_levelled(seen, {pair for one in clocks for pair in one.pairs})))
+    holes = vouched(route_rules.black_hole(seen))
+    narrow = vouched(route_rules.mtu(seen, holes))
+
+    shifted = {pair for one in (*clocks, *moves) for pair in one.pairs}
     bursts = [time for one in moves for time in (one.since, one.until) if time]
-    calm = Observed(without_own_loss(calm.results), calm.facts).without(
-        lambda one: one.kind in ("latency", "rtt") and any(abs(when(one) - time) <= _BURST for time in bursts)
-    )
-    losses = list(loss_rules.explain(calm, locate(calm.results)))
+
+    def calmed(some: Observed) -> Observed:
+        return Observed(without_own_loss(_levelled(some, shifted).results), some.facts).without(
+            lambda one: one.kind in ("latency", "rtt") and any(abs(when(one) - time) <= _BURST for time in bursts)
+        )
+
+    if whole:
+        places = whole.locate(version, dead, shifted, bursts, _BURST)
+        closer = sorted((one for one in whole.closer(places) if one.ip_version == version), key=when)
+        calm = calmed(Observed(closer, seen.facts).without(_during(dead, _BURST)))
+    else:
+        calm = calmed(seen)
+        places = locate(calm.results)
+    losses = [_with_sample(one, calm) if whole else one for one in loss_rules.explain(calm, places)]
     yield from (*clocks, *moves, *holes, *narrow, *losses)
 
     slowing = [_widened(seen, one) for one in (*holes, *losses) if one.cause != "unexplained"]
-    yield from tcp_rules.explain(seen, _during(slowing, _MEANWHILE))
+    yield from vouched(tcp_rules.explain(seen, _during(slowing, _MEANWHILE)))
+
+
+def _with_sample(finding: Finding, seen: Observed) -> Finding:
+    if (read := sum(bool(seen.probes(pair)) for pair in finding.pairs)) == len(finding.pairs):
+        return finding
+    note = f"The figures on queues are from a sample: {read:,} of its {len(finding.pairs):,} paths."
+    return replace(finding, evidence=[*finding.evidence, note])
 
 
 def _levelled(seen: Observed, pairs: set[Pair]) -> Observed:
@@ -94,6 +118,11 @@ def _widened(seen: Observed, finding: Finding) -> Finding:
     ends = {link.end for link in finding.suspects}
     time = finding.since or NEVER
     crossing = [pair for pair in seen.by_pair("throughput") if ends & seen.addresses(pair, time)]
+    # A host that runs only TCP tests has no trace, but cannot avoid what most paths of its partner cross.
+    for end in (0, 1):
+        hit, probed = (Counter(pair[end] for pair in x) for x in (finding.pairs, seen.by_pair("latency")))
+        behind = {host for host, count in hit.items() if count >= 3 and count > probed[host] / 2}
+        crossing += [x for x in seen.by_pair("throughput") if x[end] in behind and not seen.of("trace", x)]
     earlier = any(len(seen.probes(pair, None, time)) > 2 for pair in finding.pairs)
     # Faint loss and slowly building queues reach TCP before probes can date them.
     since = finding.since if earlier and finding.cause == "mtu" else None

@@ -3,8 +3,8 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +20,15 @@ Flags = NDArray[np.bool_]
 
 _MOST_BINS = 48
 _COLUMNS = 6
+
+
+class Blocks(NamedTuple):
+    """A table's series end to end. Those `rows` that lie between two `bounds` are one's, in order of time."""
+
+    keys: list[tuple[Pair, bool]]
+    bounds: list[int]
+    rows: Ints  # of the columns
+    columns: list[NDArray[Any]]
 
 
 class Table:
@@ -46,9 +55,15 @@ class Table:
         for (source, dest, name), values in rows.items():
             self.series[(source, dest), name == "rtt"].append(np.array(values, float).reshape(-1, _COLUMNS))
 
+    def blocks(self) -> Blocks:
+        keys = sorted(self.series)
+        pieces = [np.concatenate(self.series[key]) for key in keys]
+        table = np.concatenate([x[x[:, 0].argsort(kind="stable")] for x in pieces] or [np.empty((0, _COLUMNS))])
+        bounds = np.cumsum([0, *map(len, pieces)]).tolist()
+        return Blocks(keys, bounds, np.arange(len(table)), list(table.T))
 
-@dataclass(frozen=True)
-class Track:
+
+class Track(NamedTuple):
     """A pair, for as long as it kept one route."""
 
     pair: Pair
@@ -68,38 +83,43 @@ def _spell_of(graph: Graph, pair: Pair, times: Floats) -> Ints:
     return np.where(unsure, -1, place // 2)
 
 
+def _by_route(graph: Graph, ways: list[Pair], times: Floats, rows: Ints) -> list[tuple[list[int], Ints]]:
+    spells = [_spell_of(graph, way, times).tolist() for way in ways]
+    places: dict[tuple[int, ...], list[int]] = defaultdict(list)
+    for place, numbers in enumerate(zip(*spells, strict=True)):
+        places[numbers].append(place)
+    return [(list(numbers), rows[at]) for numbers, at in places.items() if min(numbers) >= 0]
+
+
 class Rows:
     """Sorted by track, then time."""
 
-    def __init__(self, table: Table, graph: Graph) -> None:
+    def __init__(self, blocks: Blocks, graph: Graph) -> None:
         self.tracks: list[Track] = []
-        blocks: list[Floats] = []
+        taken: list[Ints] = []
         routes: list[list[int]] = []
-        for (pair, round_trip), pieces in sorted(table.series.items()):
+        present = set(blocks.keys)
+        for (pair, round_trip), (first, after) in zip(blocks.keys, pairwise(blocks.bounds), strict=True):
             back = pair[1], pair[0]
-            if round_trip and (pair, False) in table.series and (back, False) in table.series:
+            if round_trip and (pair, False) in present and (back, False) in present:
                 continue
-            block = np.concatenate(pieces) if pieces[1:] else pieces[0]
-            block = block[block[:, 0].argsort(kind="stable")]
-            ways = [pair, back] if round_trip else [pair]
-            split = [([0] * len(ways), block)]
-            if any(len(graph.spells.get(way, ())) > 1 for way in ways):
-                spells = np.array([_spell_of(graph, way, block[:, 0]) for way in ways]).T
-                known = np.unique(spells[spells.min(axis=1) >= 0], axis=0)
-                split = [(each.tolist(), block[(spells == each).all(axis=1)]) for each in known]
-            seen = graph.spells.get(pair)
+            block, seen = blocks.rows[first:after], graph.spells.get(pair)
+            split = [([0, 0], block)]
+            if (seen and seen[1:]) or (round_trip and len(graph.spells.get(back, ())) > 1):
+                split = _by_route(graph, [pair, back] if round_trip else [pair], blocks.columns[0][block], block)
             confirmed = seen[-1].last if seen and seen[-1].last > seen[0].first else math.inf
+            traced = graph.is_traced(pair) and (not round_trip or graph.is_traced(back))
             for numbers, part in split:
                 route = graph.route(pair, numbers[0])
                 routes.append(list({*route, *graph.route(back, numbers[1])}) if round_trip else route)
-                self.tracks.append(Track(pair, round_trip, all(map(graph.is_traced, ways)), confirmed))
-                blocks.append(part)
+                self.tracks.append(Track(pair, round_trip, traced, confirmed))
+                taken.append(part)
         self.traced = np.array([track.traced for track in self.tracks], bool)
-        lengths = np.array([len(block) for block in blocks], np.int64)
+        lengths = np.array([len(block) for block in taken], np.int64)
         self.starts = np.cumsum(lengths) - lengths
-        self.track = np.repeat(np.arange(len(blocks)), lengths)
-        columns = np.concatenate(blocks or [np.empty((0, _COLUMNS))]).T
-        self.time, self.sent, self.lost, self.least_ms, self.typical_ms, self.routers = map(np.array, columns)
+        self.track = np.repeat(np.arange(len(taken)), lengths)
+        at = np.concatenate(taken or [np.zeros(0, np.int64)])
+        self.time, self.sent, self.lost, self.least_ms, self.typical_ms, self.routers = (x[at] for x in blocks.columns)
 
         gaps = np.diff(self.time)[np.diff(self.track) == 0]
         self.every_s = float(np.median(gaps[gaps > 0])) if gaps.any() else math.inf

@@ -11,11 +11,11 @@ from alerts.diagnosis.finding import Link
 from alerts.diagnosis.link_graph import Graph, links_of
 from alerts.diagnosis.link_report import report
 from alerts.diagnosis.link_search import Search
-from alerts.diagnosis.link_table import Rows, Table
+from alerts.diagnosis.link_table import Blocks, Rows, Table
 from alerts.diagnosis.located import Located, Pair
 from probes.results import Result
 
-__all__ = ["Located", "common_links", "locate", "locate_in"]
+__all__ = ["Located", "common_links", "locate", "locate_blocks", "locate_in"]
 
 
 def locate(results: Sequence[Result]) -> list[Located]:
@@ -24,11 +24,14 @@ def locate(results: Sequence[Result]) -> list[Located]:
 
 
 def locate_in(table: Table) -> list[Located]:
-    graph = Graph(table.traces)
-    rows = Rows(table, graph)
+    return locate_blocks(table.blocks(), Graph(table.traces))
+
+
+def locate_blocks(blocks: Blocks, graph: Graph) -> list[Located]:
+    rows = Rows(blocks, graph)
     if not rows.tracks:
         return []
-    signals = link_signals.loss(rows), link_signals.delay(rows)
+    signals = (signal(rows) for signal in (link_signals.loss, link_signals.delay))
     return [one for each in signals if each.amount.any() for one in report(Search(rows, graph.parts, each), graph)]
 
 

@@ -9,9 +9,11 @@ from django.db import transaction
 
 from alerts.diagnosis.diagnose import diagnose
 from alerts.diagnosis.finding import Finding
+from alerts.diagnosis.whole import Whole
 from alerts.findings import keeping
 from alerts.findings.life import Life, Moment, advance
 from alerts.findings.models import DiagnosisPass
+from alerts.findings.recent import Recent
 from alerts.findings.watch import Watcher, failing_hosts, newest_of
 from alerts.findings.window import WINDOW_S, Scope, Window
 from alerts.maintenance.active import in_force
@@ -21,6 +23,8 @@ from probes.locks import Lock, try_to_hold
 from probes.models import Host
 from probes.results import Result
 
+MOST_READ_WHOLE = 100_000  # results in a window. Beyond that they are screened as columns
+
 _REST_FACTOR, _LONGEST_REST_S = 5, 60
 _REMEMBER = timedelta(hours=1)  # closed findings, which may reopen
 
@@ -28,7 +32,9 @@ _REMEMBER = timedelta(hours=1)  # closed findings, which may reopen
 class Diagnoser:
     """What it keeps between passes only saves time, or delays a doubtful finding: a new one carries on."""
 
-    def __init__(self) -> None:
+    def __init__(self, most_whole: int = MOST_READ_WHOLE) -> None:
+        self._most_whole = most_whole
+        self._recent: Recent | None = None
         self._scope = Scope(current_catalog())
         self._due: datetime | None = None
         self._silent_since: dict[str, datetime] = {}
@@ -47,7 +53,7 @@ class Diagnoser:
         if not try_to_hold(Lock.DIAGNOSIS):
             return
         if (catalog := current_catalog()) is not self._scope.catalog:
-            self._scope = Scope(catalog)
+            self._scope, self._recent = Scope(catalog), None
         scope = self._scope
         lives = keeping.load(now - max(scope.longest, _REMEMBER))
         hosts = {host.name: host for host in Host.objects.filter(name__in=catalog.mesh.hosts)}
@@ -64,8 +70,16 @@ class Diagnoser:
     def _diagnose(
         self, window: Window, facts: dict[str, Facts]
     ) -> tuple[list[Finding], list[Result], dict[int, float]]:
-        results, last_words = window.read(self._scope.series)
-        return diagnose(results, facts=facts, last_words=last_words), results, newest_of(results, self._scope)
+        """The findings, the results that the rules saw, and when each series was last measured."""
+        scope = self._scope
+        if scope.results <= self._most_whole:
+            results, last_words = window.read(scope.series)
+            return diagnose(results, facts=facts, last_words=last_words), results, newest_of(results, scope)
+        self._recent = self._recent or Recent(scope)
+        survey = self._recent.survey(window)
+        whole = Whole(survey, lambda pairs: window.read(scope.on(pairs))[0])
+        results, last_words = window.read(scope.on(whole.sample))
+        return diagnose(results, facts=facts, last_words=last_words, whole=whole), results, self._recent.newest(survey)
 
     def _believed(
         self, found: list[Finding], results: list[Result], lives: list[Life], hosts: dict[str, Host], now: datetime

@@ -34,8 +34,14 @@ def _print_one(one: dict[str, Any]) -> None:
 
 def _print_list(answer: dict[str, Any]) -> None:
     rows = [
-        [x["id"], x["state"], x["cause"], (x["since"] or x["opened"])[:16].replace("T", " "), x["pair_count"]]
-        + [one_line(x["summary"], 500)]
+        [
+            x["id"],
+            x["state"],
+            x["cause"],
+            (x["since"] or x["opened"])[:16].replace("T", " "),
+            x["pair_count"],
+            one_line(x["summary"], 500),
+        ]
         for x in answer["findings"]
     ]
     print_table([["ID", "State", "Cause", "Since (UTC)", "Paths", "Summary"], *rows])

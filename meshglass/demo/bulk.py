@@ -17,7 +17,7 @@ from probes.storage.rollups import DAILY, HOURLY
 from probes.storage.tables import LATENCY, TABLE_OF
 from probes.storage.write import Entry
 
-_DELAYS = ("d_min", "d_p25", "d_median", "d_mean", "d_p75", "d_p95", "d_max")
+DELAYS = ("d_min", "d_p25", "d_median", "d_mean", "d_p75", "d_p95", "d_max")
 _MEANS = ("d_p25", "d_median", "d_p75", "d_p95", "jitter")
 _BINARY = {"int2": ">i2", "int4": ">i4", "int8": ">i8", "float4": ">f4", "float8": ">f8", "bool": "?"}
 _HEADER, _TRAILER = b"PGCOPY\n\xff\r\n\0" + bytes(8), b"\xff\xff"
@@ -42,13 +42,13 @@ class Loader:
     def add_samples(self, series: int, samples: Samples, raw: Flags, after: float) -> None:
         """Those marked `raw` as they are, and the rollups of all hours and days that begin later than `after`."""
         times, lost, sent = samples.times, samples.lost, samples.sent
-        delays = dict(zip(_DELAYS, samples.delay_ms, strict=True))
+        delays = dict(zip(DELAYS, samples.delay_ms, strict=True))
         delays["jitter"] = delays["d_p95"] - delays["d_median"]
         timed = lost < sent
         counts: Columns = {"series_id": series, "sent": sent, "lost": lost, "duplicates": 0, "reordered": 0}
         clock: Columns = {"clock_trusted": True, "clock_error": CLOCK_ERROR_MS} if samples.one_way else {}
-        self._add(LATENCY.name, times, counts | clock | delays | {"hops": samples.routers}, raw & timed)
-        self._add(LATENCY.name, times, counts | clock, raw & ~timed)
+        self.add_columns(LATENCY.name, times, counts | clock | delays | {"hops": samples.routers}, raw & timed)
+        self.add_columns(LATENCY.name, times, counts | clock, raw & ~timed)
         weighed = {name: delays[name] * timed for name in _MEANS}
         least, most = np.where(timed, delays["d_min"], np.inf), np.where(timed, delays["d_max"], -np.inf)
         for table, length_s in ((HOURLY, HOUR), (DAILY, DAY)):
@@ -63,10 +63,10 @@ class Loader:
             }
             means: Columns = {name: np.add.reduceat(x, firsts) / np.maximum(1, weights) for name, x in weighed.items()}
             means |= {"d_min": np.minimum.reduceat(least, firsts), "d_max": np.maximum.reduceat(most, firsts)}
-            self._add(table, starts, sums | means, (starts > after) & (weights > 0))
-            self._add(table, starts, sums, (starts > after) & (weights == 0))
+            self.add_columns(table, starts, sums | means, (starts > after) & (weights > 0))
+            self.add_columns(table, starts, sums, (starts > after) & (weights == 0))
 
-    def _add(self, table: str, times: Floats, columns: Columns, wanted: Flags) -> None:
+    def add_columns(self, table: str, times: Floats, columns: Columns, wanted: Flags) -> None:
         if not len(chosen := np.flatnonzero(wanted)):
             return
         columns = {"ts": (times - _POSTGRES_EPOCH) * 1e6} | columns
