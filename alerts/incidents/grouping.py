@@ -69,7 +69,7 @@ def _same_place(group: Group, lead: Lead) -> bool:
 
 class _Grouping:
     def __init__(self, evidence: Evidence, diagnoses: Diagnoses, groups: Sequence[Group], homes: Homes) -> None:
-        self._diagnoses = diagnoses
+        self._diagnoses, self._likely = diagnoses, {lead.id for lead in diagnoses.leads if lead.is_likely}
         self._evidence, self._shape, self._groups = evidence, evidence.shape, list(groups)
         self._joined = {key: joined for key, (_, joined) in homes.items() if joined}
         self._home: dict[Key, Group] = {}
@@ -92,7 +92,8 @@ class _Grouping:
         # Those that have an incident first, so that a newcomer cannot take it over.
         followed = {group.finding for group in self._groups if group.scope is Scope.FINDING}
         for claim in sorted(claims, key=lambda claim: claim.lead.id not in followed):
-            self._follow_finding(claim)
+            if claim.lead.is_likely:
+                self._follow_finding(claim)
         explained = (t.route for group in self._groups if group.lead for t in group.troubles.values())
         for cause in find_patterns(self._evidence, dead, explained):
             self._follow(cause)
@@ -147,7 +148,7 @@ class _Grouping:
         current = [group for group in self._groups if group.scope is Scope.FINDING and not group.merged_into]
         own = [group for group in current if group.finding == lead.id]
         is_fresh = self._diagnoses.age_s(now) <= _OUTDATED_S
-        gathers = is_fresh and lead.is_likely and bool(own or not lead.is_vague)
+        gathers = is_fresh and bool(own or not lead.is_vague)
         troubles = self._claimable(claim, cause) if gathers else []
         held = Counter(self._home[trouble.key] for trouble in troubles if trouble.key in self._home)
         forerunners = [
@@ -155,7 +156,7 @@ class _Grouping:
             for group, count in held.items()
             if self._is_unclaimed(group) and 2 * count >= sum(not t.muted for t in group.troubles.values())
         ]
-        if is_fresh and lead.is_likely:
+        if is_fresh:
             forerunners += [group for group in current if self._is_unclaimed(group) and _same_place(group, lead)]
         kin = sorted(dict.fromkeys(own + forerunners), key=lambda g: (not g.announced, not g.handled, g.seniority))
         stands = lead.stands_alone(raised=any(group.announced for group in kin)) and not self._is_of_dead_host(lead)
@@ -188,7 +189,7 @@ class _Grouping:
         return moving + self._takeable(others, cause)
 
     def _is_unclaimed(self, group: Group) -> bool:
-        return group.scope is not Scope.FINDING or all(lead.id != group.finding for lead in self._diagnoses.leads)
+        return group.scope is not Scope.FINDING or group.finding not in self._likely
 
     def _is_of_dead_host(self, lead: Lead) -> bool:
         return any(g.scope is Scope.HOST and lead.hosts and lead.hosts <= g.hosts for g in self._groups)
@@ -198,7 +199,8 @@ class _Grouping:
         lead, diagnoses = claim.lead, self._diagnoses
         if lead.id in diagnoses.muted or lead.id in diagnoses.just_resolved or self._evidence.blind_since is not None:
             return False
-        return not (lead.is_vague and claim.troubles) and all(group.finding != lead.id for group in self._groups)
+        is_echo = lead.is_vague and bool(claim.troubles or claim.has_rival)
+        return not is_echo and all(group.finding != lead.id for group in self._groups)
 
     def _relate(self, claim: Claim) -> None:
         """A finding that regroups nothing is still linked, and gives the cause where it covers the incident."""

@@ -189,6 +189,7 @@ class Claim:
     since: float
     share: float  # of its paths that show it
     troubles: list[Trouble]
+    has_rival: bool = False  # another finding has a better claim to some of its troubles
 
     def distance(self, trouble: Trouble) -> tuple[bool, bool, float, float, int]:
         """A fault that hardly shows elsewhere is not why this cell is red, and nor is one from another time."""
@@ -208,5 +209,6 @@ def divide(leads: Collection[Lead], troubles: Sequence[Trouble]) -> list[Claim]:
         return all(x is claim or claim.distance(trouble) < x.distance(trouble) for x in rivals[trouble.key])
 
     for claim in likely:
-        claim.troubles = [trouble for trouble in claim.troubles if wins(claim, trouble)]
+        won = [trouble for trouble in claim.troubles if wins(claim, trouble)]
+        claim.troubles, claim.has_rival = won, len(won) < len(claim.troubles)
     return claims

@@ -95,7 +95,9 @@ def import_names(file: Path, dry_run: bool, **where: Any) -> None:
     wanted = read_names(file)
     if dry_run:
         return print_table([["Hop or link", "Name"], *([one.place, one.name or "(removed)"] for one in wanted)])
-    return click.echo(f"Read {plural(len(wanted), 'name')}; {_put(find_centre(**where), wanted):,} changed.")
+    changed, empty = _put(find_centre(**where), wanted), sum(not one.name for one in wanted)
+    removals = f" and {plural(empty, 'removal')}" if empty else ""
+    return click.echo(f"Read {plural(len(wanted) - empty, 'name')}{removals}; {changed:,} changed.")
 
 
 commands: list[click.Command] = [names]

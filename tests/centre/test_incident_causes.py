@@ -118,7 +118,7 @@ def test_a_late_or_changed_cause_is_told_once_and_the_incident_keeps_its_number_
     world = World(centre, stride=6)
     lose(world)
     world.run(300)
-    first, *others = world.incidents()
+    others = world.incidents()[1:]
     world.act(others[-1], "acknowledge", note="Looking")
     centre.admin.patch(f"/api/v1/incidents/{others[-1]['id']}", {"ticket": "INC-7"}, "application/json")
     Event.objects.update(to_deliver=False)
@@ -152,15 +152,18 @@ def test_the_first_notice_waits_a_bounded_time_for_a_running_diagnosis(centre, a
     assert (early, told()) == ([] if waits else ["opened"], ["opened"])
 
 
-@pytest.mark.parametrize("how", ["closes", "merges", "is replaced"])
+@pytest.mark.parametrize("how", ["closes", "is doubted", "merges", "is replaced"])
 def test_a_finding_that_goes_while_cells_are_bad_resolves_nothing(centre, how):
     world = World(centre, stride=6)
     lose(world)
     found = find()
     world.run(300)
     before = world.only("all")
-    heir = None if how == "closes" else find(ago_s=360, cause="congestion", suspects=[OTHER])
-    end(found, heir if how == "merges" else None)
+    heir = None if how in ("closes", "is doubted") else find(ago_s=360, cause="congestion", suspects=[OTHER])
+    if how == "is doubted":
+        revise(found, confidence=0.1)
+    else:
+        end(found, heir if how == "merges" else None)
     world.run(1500)
 
     after = world.only("all")
@@ -284,6 +287,16 @@ def test_a_broken_test_and_an_older_fault_are_not_blamed_on_the_link(centre):
     world.run(700)
 
     assert world.summaries() == ["Low throughput from h1 to h2", ON_CORE, "Failing bulk tests from h3 to h4"]
+
+
+def test_a_vaguer_account_of_the_same_cells_is_no_second_incident(centre):
+    world = World(centre, stride=6)
+    lose(world)
+    world.run(180)
+    find(ago_s=180), find([("h1", "h2"), ("h1", "h3")], 180, suspects=[], hosts=["h1"])
+    world.run(60)
+
+    assert world.summaries() == [ON_CORE]
 
 
 def test_an_unlikely_finding_is_linked_and_names_no_cause(centre):
