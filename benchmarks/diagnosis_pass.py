@@ -5,7 +5,6 @@ python -m benchmarks.diagnosis_pass [HOSTS...]
 
 import multiprocessing
 import os
-import resource
 import statistics
 import tempfile
 import time
@@ -14,6 +13,7 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import cache
+from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -84,7 +84,7 @@ def one_pass(now: float) -> Cost:
     return Cost(
         time.process_time() - began,
         sum(backend.cpu_times()[:2]) - database_began,
-        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000,
+        int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024 / 1e6,
         sorted(row.finding.cause for row in StoredFinding.objects.open()),
     )
 
@@ -120,9 +120,11 @@ class Feed:
         self._latency = np.concatenate(blocks, axis=1)
         for info in series["path"]:
             times = start + int(600 * noise.fraction(*info.path)) + 600.0 * np.arange(-2, 5)
-            self._traces += [
-                (info, x.time.timestamp(), x) for x in measure(world, info.path, TraceSpec(), times) if x.time
-            ]
+            # A trace is simulated once for each state of its path, since that takes longer than all else here.
+            for _, group in groupby(times.tolist(), lambda at: world.spell(info.source, info.dest, at).start):  # noqa: B023
+                during = list(group)
+                made = measure(world, info.path, TraceSpec(), during[:1])
+                self._traces += [(info, at, trace) for trace in made for at in during]
 
     def write(self, first: int, after: int) -> None:
         from meshglass.demo.bulk import DELAYS, Loader
@@ -140,30 +142,30 @@ class Feed:
         loader.finish()
 
 
+def report(feed: Feed) -> str:
+    """The feed has written its first window."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), django.setup) as pool:
+        costs = [pool.submit(one_pass, feed.start + 60 * _MINUTES).result()]
+        for minute in range(_MINUTES, _MINUTES + _PASSES):
+            feed.write(minute, minute + 1)
+            costs.append(pool.submit(one_pass, feed.start + 60 * (minute + 1)).result())
+    first_s, *later_s = (cost.python_s + cost.database_s for cost in costs)
+    pass_s, database_s = statistics.median(later_s), statistics.median(cost.database_s for cost in costs[1:])
+    return (
+        f"{feed.hops:,} paths x hops; a pass {pass_s:.1f} s ({database_s:.1f} s in the database), "
+        f"{pass_s / feed.hops * 1e6:.0f} us each; the first {first_s:.1f} s; at most {costs[-1].peak_mb:.0f} MB; "
+        f"found {', '.join(costs[-1].causes)}"
+    )
+
+
 @click.command(help=__doc__)
 @click.argument("sizes", type=click.IntRange(12), nargs=-1)
 def main(sizes: tuple[int, ...]) -> None:
-    sizes, start = sizes or (30, 60, 100, 200, 300), time.time() // 86400 * 86400 + 3600
     with _database():
-        # Started while this process is small, since a child's peak of memory begins at its parent's.
-        pools = [ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), django.setup) for _ in sizes]
-        for pool in pools:
-            pool.submit(int).result()
-        for hosts, pool in zip(sizes, pools, strict=True):
-            feed = Feed(hosts, start)
+        for hosts in sizes or (30, 100, 300):
+            feed = Feed(hosts, time.time() // 86400 * 86400 + 3600)
             feed.write(-20, _MINUTES)
-            costs = [pool.submit(one_pass, start + 60 * _MINUTES).result()]
-            for minute in range(_MINUTES, _MINUTES + _PASSES):
-                feed.write(minute, minute + 1)
-                costs.append(pool.submit(one_pass, start + 60 * (minute + 1)).result())
-            pool.shutdown()
-            python_s, database_s = (statistics.median(cost[part] for cost in costs[1:]) for part in (0, 1))
-            click.echo(
-                f"{hosts} hosts (simulated): {feed.hops:,} paths x hops; a pass {python_s + database_s:.1f} s "
-                f"({database_s:.1f} s in the database), {(python_s + database_s) / feed.hops * 1e6:.0f} us each; "
-                f"the first {costs[0].python_s + costs[0].database_s:.1f} s; at most {costs[-1].peak_mb:.0f} MB; "
-                f"found {', '.join(costs[-1].causes)}"
-            )
+            click.echo(f"{hosts} hosts (simulated): {report(feed)}")
 
 
 if __name__ == "__main__":

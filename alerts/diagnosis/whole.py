@@ -118,7 +118,8 @@ class Whole:
         if rerouted := finding.cause == "route-change":
             moves, since = self._moves, finding.since.timestamp() if finding.since else 0
             codes = moves.pair[(moves.before - _SLACK_S <= since) & (since <= moves.after + _SLACK_S)]
-        pairs = self._layout.named(np.unique(codes).tolist())
+        # The rule has spoken on those in the sample.
+        pairs = self._layout.named(np.setdiff1d(codes, self._layout.coded(self.sample)).tolist())
         if not (ends := {link.end for link in finding.suspects if link.end}):
             return pairs if rerouted else [pair for pair in pairs if not set(pair).isdisjoint(finding.hosts)]
         spells = self._survey.graphs[version].spells

@@ -1,7 +1,9 @@
 """One pass: read the recent results, diagnose them, and bring the stored findings up to date."""
 
+import gc
 import time
 from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime, timedelta
 
 import msgspec
@@ -27,6 +29,16 @@ MOST_READ_WHOLE = 100_000  # results in a window. Beyond that they are screened 
 
 _REST_FACTOR, _LONGEST_REST_S = 5, 60
 _REMEMBER = timedelta(hours=1)  # closed findings, which may reopen
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A pass makes millions of containers that live until it ends, and the collector would walk them many times."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
 
 
 class Diagnoser:
@@ -58,10 +70,14 @@ class Diagnoser:
         lives = keeping.load(now - max(scope.longest, _REMEMBER))
         hosts = {host.name: host for host in Host.objects.filter(name__in=catalog.mesh.hosts)}
         facts = {name: msgspec.convert(host.facts, Facts) for name, host in hosts.items() if host.facts}
-        found, results, newest = self._diagnose(Window(scope, scope.blanks(lives, now), now), facts)
+        window = Window(scope, scope.blanks(lives, now), now)
+        with _collector_paused():
+            found, results, newest = self._diagnose(window, facts)
         watcher = Watcher(scope, newest, now)
         found = list(self._believed(found, results, lives, hosts, now))
-        at = Moment(now, timedelta(seconds=scope.beat_s), now - timedelta(seconds=WINDOW_S), watcher.watch)
+        at = Moment(
+            now, timedelta(seconds=scope.beat_s), now - timedelta(seconds=WINDOW_S), watcher.watch, window.edges()
+        )
         was_open = {life.id for life in lives if not life.closed}
         keeping.save([life for life in advance(lives, found, at) if not life.closed or life.id in was_open], now)
         keeping.expire(now)

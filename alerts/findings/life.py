@@ -20,6 +20,7 @@ _MOST_SPELLS = 20
 _OWN_KIND = ("host-down", "clock", "route-change")  # share paths with other faults, without being them
 _NUMBER = re.compile(r"(?<![\w.:])\d+(?:\.\d+)?(?![\w.:])")
 
+OLDER = "It was already there in the oldest results examined, so it may be older."
 UNWATCHED = "Its paths have stopped giving results, so it is not known whether it has ended."
 FADED = "It no longer stands out in the results."
 USUAL = "It has lasted so long that the results show nothing else. It is not known to be mended."
@@ -45,6 +46,7 @@ class Moment:
     beat: timedelta  # between results of the quickest probes
     window_start: datetime  # of probes
     watch: Callable[[Finding], Watch]  # whether results that could show it are still coming
+    edges: Sequence[tuple[datetime, datetime]] = ()  # between which lie each test's oldest results
 
     def patience(self, life: Life, beats: int) -> timedelta:
         """A fault that has come back must stay away for longer each time."""
@@ -90,15 +92,17 @@ def _likeness(old: Finding, new: Finding, at: Moment) -> float:
     of_all = shared / max(1, len(old.pairs) + len(new.pairs) - shared)
     of_fewer = shared / max(1, min(len(old.pairs), len(new.pairs)))
     place = bool(links[0] & links[1] or set(old.hosts) & set(new.hosts))
+    together = abs((old.since or NEVER) - (new.since or NEVER)) <= _MISSING * at.beat
     if old.cause == new.cause:
         if old.hosts and new.hosts and not place:
             return 0
-        elsewhere = bool(links[0] and links[1])
-        return 2 + place + of_all if place or (of_all > 0.6 if elsewhere else of_fewer >= 0.5) else 0
+        # The first few paths to show a fault may point to another link.
+        grown = together and shared >= 0.9 * len(old.pairs)
+        same = place or ((of_all > 0.6 or grown) if all(links) else of_fewer >= 0.5)
+        return 2 + place + of_all if same else 0
     if old.cause in _OWN_KIND:
         return 0
     if new.cause in _OWN_KIND:  # its first sign may have been taken for loss, or for delay
-        together = abs((old.since or NEVER) - (new.since or NEVER)) <= _MISSING * at.beat
         return of_all if together and of_fewer >= 0.8 else 0
     return place + of_all if (place and of_fewer >= 0.5) or of_all > 0.6 else 0
 
@@ -125,9 +129,8 @@ def _absorbs(new: Finding, life: Life, at: Moment) -> bool:
 
 
 def _dated(finding: Finding, at: Moment) -> Finding:
-    if finding.since and abs(finding.since - at.window_start) <= 3 * at.beat:
-        note = "It was already there in the oldest results examined, so it may be older."
-        return replace(finding, evidence=[*finding.evidence, note])
+    if finding.since and any(first <= finding.since <= last for first, last in at.edges):
+        return replace(finding, evidence=[*finding.evidence, OLDER])
     return finding
 
 
@@ -137,11 +140,13 @@ def _with_onset(life: Life, new: Finding, at: Moment) -> Finding:
     if not old.since or not new.since:
         return replace(new, since=old.since or new.since)
     young = at.now - life.opened <= _YOUNG * at.beat and old.since > at.window_start + _YOUNG * at.beat
+    young &= OLDER not in old.evidence
     floor = life.spells[-1][1] if life.spells else NEVER
     if floor <= new.since < old.since - at.beat or (young and new.since > old.since + at.beat):
         return new
     in_view = abs(new.since - old.since) <= _MISSING * at.beat and old.since > at.window_start + _MISSING * at.beat
-    return replace(new, since=old.since, also_changed=new.also_changed if in_view else old.also_changed)
+    meanwhile, evidence = (new if in_view else old).also_changed, new.evidence + [OLDER] * (OLDER in old.evidence)
+    return replace(new, since=old.since, also_changed=meanwhile, evidence=evidence)
 
 
 def _much_the_same(old: Finding, new: Finding) -> bool:

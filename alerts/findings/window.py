@@ -104,6 +104,11 @@ class Window:
     def start(self, test: str) -> datetime:
         return self.now - timedelta(seconds=span_s(self.scope.tests[test]))
 
+    def edges(self) -> list[tuple[datetime, datetime]]:
+        """Between which lie each test's oldest results."""
+        tests = self.scope.tests.values()
+        return [(self.start(x.name), self.start(x.name) + timedelta(seconds=1.5 * x.every_s)) for x in tests]
+
     def read(self, series: Iterable[SeriesInfo]) -> tuple[list[Result], list[Result]]:
         """Their results, and from before the window the last of probes that have since fallen silent."""
         by_test: dict[str, list[SeriesInfo]] = defaultdict(list)

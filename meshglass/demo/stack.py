@@ -98,7 +98,8 @@ class DemoStack(Stack):
                 self.say(f"\n{heading}:")
             for one in some:
                 self.say(f"  {one.title}\n    {self.url}{_page(one)}")
-        self.say(f"\nThe wall, where loss out of London is about to begin: {self.url}/wall")
+        self.say(f"\nWhere each fault is, and why: {self.url}/findings")
+        self.say(f"The wall, where loss out of London is about to begin: {self.url}/wall")
         self.say(f"To acknowledge, test and set up, log in as {USER} with the password {password(self.data)}\n")
 
 

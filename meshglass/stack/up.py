@@ -128,7 +128,7 @@ class Stack:
             raise MeshglassError(f"could not prepare the database: {why[-1]} (see {log})")
         self._before_centre(environment)
 
-        self.say("Starting the web server, worker and beat")
+        self.say("Starting the web server, worker, beat and diagnoser")
         celery = [*PYTHON, "celery", "--app=meshglass.celery", "--quiet"]
         quiet = ["--without-mingle", "--without-gossip", "--without-heartbeat"]
         for name, argv in {

@@ -7,9 +7,12 @@ import pytest
 from django.utils import timezone
 from msgspec.structs import replace
 
+from alerts.diagnosis import whole
+from alerts.diagnosis.diagnose import diagnose
 from alerts.findings import life
 from alerts.findings.diagnoser import Diagnoser
 from alerts.findings.models import StoredFinding
+from alerts.findings.window import Scope, Window
 from probes.catalog import current_catalog
 from probes.models import Host
 from probes.simulation import noise
@@ -22,6 +25,7 @@ from tests.centre.conftest import START
 T0 = START.timestamp()
 TESTS = "  owamp: {kind: latency, mesh: all, every: 60s}\n  path: {kind: trace, mesh: all, every: 10m}\n"
 BULK = "  bulk: {kind: throughput, mesh: all, every: 1h}\n"
+PMTU = "  pmtu: {kind: trace, tool: tracepath, mesh: all, every: 30m}\n"
 
 
 class Live:
@@ -213,3 +217,37 @@ def test_the_list_is_paged_and_old_findings_expire(live):
     StoredFinding.objects.filter(id=older["id"]).update(closed=START - timedelta(days=401))
     live.until(16)
     assert get(f"/api/v1/findings/{older['id']}").status_code == 404
+
+
+def gist(findings):
+    return sorted((one.cause, one.hosts, sorted(one.suspects, key=str), set(one.pairs)) for one in findings)
+
+
+@pytest.mark.parametrize(
+    ("tests", "causes"),
+    [
+        (TESTS, ["link-loss", "host-down", "clock"]),
+        (TESTS, ["route-change", "link-loss"]),
+        (TESTS + BULK + PMTU, ["firewall", "window-limited", "mtu"]),
+    ],
+    ids=["hosts", "routes", "tcp"],
+)
+def test_screened_and_offline_diagnosis_agree(centre, monkeypatch, tests, causes):
+    monkeypatch.setattr(whole, "_AT_RANDOM", 10)  # else the sample would be nearly all of so small a mesh
+    live = Live(centre, 12, tests=tests, asymmetry=0.3, balanced=0.2)
+    for seed, cause in enumerate(causes):
+        live.plant(cause, -25 + 5 * seed if tests is TESTS else -100, seed=seed)
+    live.diagnoser = Diagnoser(most_whole=0)
+    live.until(-3, lambda info: info.dest != "host2")
+    StoredFinding.objects.all().delete()
+    live.until(0)  # from kept columns, with late results
+    screened = [row.finding for row in StoredFinding.objects.open()]
+
+    scope = Scope(current_catalog())
+    offline = diagnose(Window(scope, [], timezone.now()).read(scope.series)[0])
+
+    assert sorted(one.cause for one in offline) == sorted(causes)
+    for (*place, pairs), (*offline_place, offline_pairs) in zip(gist(screened), gist(offline), strict=True):
+        assert place == offline_place
+        # Outside the sample, a path of a slow host is not asked why it is slow.
+        assert pairs == offline_pairs or (place[0] == "window-limited" and pairs > offline_pairs)

@@ -31,6 +31,15 @@ def first_start(stack):
     assert (live["Tallinn"]["scope"], live["Zagreb"]["owner"]) == ("host", "night-shift")
     assert any(one["state"] == "resolved" and one["sites"] == ["Helsinki"] for one in found)
 
+    def causes():
+        answer = stack.centre.call("GET", "findings")
+        assert answer["simulated"]
+        return sorted(one["cause"] for one in answer["findings"] if {x[0] for x in one["pairs"]} != {"lon"})
+
+    eventually(causes, ["firewall", "host-down", "link-loss", "mtu"])
+    listed = meshglass("findings", "--data", stack.data.path).stdout
+    assert listed.startswith("SIMULATED") and "tll is down" in listed
+
     stack.centre.call("GET", "pairs/sto/hel")  # which looks for its route changes, if the worker has not yet
     with psycopg.connect(stack.database_url) as database:
         hours = database.execute(
