@@ -8,7 +8,8 @@ from msgspec.structs import asdict
 
 from alerts.diagnosis.names import Names
 from alerts.diagnosis.trials import words
-from alerts.diagnosis.trials.revise import Verdict, conclude, why_out_of_date
+from alerts.diagnosis.trials.narrowing import meaning_of
+from alerts.diagnosis.trials.revise import Verdict, conclude
 from alerts.diagnosis.trials.trial import Answer, Bearing, Plan, Trial
 from alerts.findings import confirm_policy, confirming
 from alerts.findings.confirm_rounds import UNDER_WAY, Round, Status, latest_round, trial_of
@@ -93,10 +94,11 @@ def _planned(trial: Trial, among: list[Trial]) -> PlannedTrial:
 
 
 def _asked(row: ConfirmingTest, planned: PlannedTrial, said: Answer | None, names: Names, now: datetime) -> AskedTrial:
-    asked = AskedTrial(**asdict(planned), status=str(row.status), reason=row.problem or None, run=row.run_id)
+    reason = None if row.status in UNDER_WAY else row.problem or None
+    asked = AskedTrial(**asdict(planned), status=str(row.status), reason=reason, run=row.run_id)
     if said:
         asked.answer = "unclear" if said.yes is None else "yes" if said.yes else "no"
-        asked.figures, asked.meaning = names.in_text(said.figures), said.meaning.text
+        asked.figures, asked.meaning = names.in_text(said.figures), names.in_text(meaning_of(said))
         asked.bearing = said.meaning.bearing
     elif row.status == Status.BOOKED and (run := row.run):
         asked.status = "booked" if now < run.start else "running" if now < run.end else "reporting"
@@ -109,7 +111,7 @@ def _asked(row: ConfirmingTest, planned: PlannedTrial, said: Answer | None, name
 
 def _round(one: Round, stored: StoredFinding, names: Names, now: datetime) -> RoundReport:
     finding, answers, trials = confirming.as_diagnosed(stored), one.answers(), list(map(trial_of, one.rows))
-    out_of_date = confirming.why_over(stored) or why_out_of_date(one.basis, one.asked, finding, now)
+    out_of_date = confirming.why_over(stored) or confirming.why_stale(one, stored, finding, now)
     found = None if one.running or out_of_date else conclude(finding, one.basis, list(answers.values()))
     return RoundReport(
         number=one.rows[0].round,

@@ -30,7 +30,7 @@ from probes.text import one_line
 log = logging.getLogger(__name__)
 
 _LONGEST_ROUND = timedelta(hours=1)  # after which its trials could no longer be compared
-_MISSED = "no result came: an agent did not carry the run out, or the mesh was changed meanwhile"
+_MISSED = "no result came in two tries: an agent did not carry the run out, or the mesh was changed meanwhile"
 
 
 def as_diagnosed(stored: StoredFinding) -> Finding:
@@ -42,9 +42,15 @@ def with_test_results(stored: StoredFinding, diagnosed: Finding, now: datetime |
     now = now or timezone.now()
     rounds = rounds_of(stored.tests.filter(asked__gte=now - FRESH)) if stored.pk else []
     for one in sorted(rounds, key=lambda one: one.running):
-        if not why_out_of_date(one.basis, one.asked, diagnosed, now) and (answers := one.answers()):
+        if not why_stale(one, stored, diagnosed, now) and (answers := one.answers()):
             return revised(diagnosed, one.basis, list(answers.values()), one.asked, whole=not one.running)
     return diagnosed
+
+
+def why_stale(one: Round, stored: StoredFinding, diagnosed: Finding, now: datetime) -> str | None:
+    if stored.spells and not stored.closed and (diagnosed.since or now) > one.asked:
+        return "The fault has ended and come back since."
+    return why_out_of_date(one.basis, one.asked, diagnosed, now)
 
 
 def why_over(stored: StoredFinding) -> str | None:
@@ -109,20 +115,20 @@ def advance(now: datetime) -> None:
 
 def _step(stored: StoredFinding, current: Round, now: datetime) -> None:
     diagnosed, moved = as_diagnosed(stored), False
-    stop = why_over(stored) or why_out_of_date(current.basis, current.asked, diagnosed, now)
+    stop = why_over(stored) or why_stale(current, stored, diagnosed, now)
     if not stop and now - current.asked > _LONGEST_ROUND:
         stop = "The tests before it were too long ago."
     busy = False
     for row in (row for row in current.rows if row.status in UNDER_WAY):
-        before = row.status
+        before = row.status, row.run_id
         if row.status == Status.BOOKED:
             _take_result(row)
-        elif stop:
+        if row.status == Status.WAITING and stop:
             row.status, row.problem = Status.SKIPPED, stop
-        elif not busy:
+        elif row.status == Status.WAITING and not busy:
             _book(row, current, now)
         busy = busy or row.status == Status.BOOKED
-        if row.status != before:
+        if (row.status, row.run_id) != before:
             row.save()
             moved = True
     if moved and not why_over(stored):
@@ -134,18 +140,19 @@ def _step(stored: StoredFinding, current: Round, now: datetime) -> None:
 
 def _take_result(row: ConfirmingTest) -> None:
     if row.run is None or (row.run.result is None and row.run.status == Run.Status.MISSED):
-        row.status, row.problem = Status.UNTESTED, _MISSED
+        # A busy centre may send an order out too late, so the first miss is forgiven.
+        row.status, row.problem = Status.UNTESTED if row.problem else Status.WAITING, _MISSED
     elif row.run.result is not None:
         result = msgspec.structs.replace(msgspec.convert(row.run.result, Result), output=None, histogram=None)
         if result.outcome == "failed":
             row.status, row.problem = Status.UNTESTED, one_line(result.error or "the tool failed", 500)
         else:
-            row.status, row.result = Status.DONE, msgspec.to_builtins(result)
+            row.status, row.problem, row.result = Status.DONE, "", msgspec.to_builtins(result)
 
 
 def _book(row: ConfirmingTest, current: Round, now: datetime) -> None:
     trial, earlier = trial_of(row), current.answers()
-    if reason := sequel.why_not(trial, earlier):
+    if reason := sequel.why_not(trial, earlier, current.basis.suspects):
         row.status, row.problem = Status.SKIPPED, reason
         return
     trial = sequel.settled(trial, earlier)

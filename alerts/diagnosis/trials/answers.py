@@ -44,7 +44,7 @@ def _log_odds(lost: int, sent: int, bad: float, good: float) -> float:
 
 def _lossy(trial: Trial, result: Result, _: Result | None) -> Said:
     lost, sent, loss = result.lost or 0, result.sent or 0, trial.usual or 1
-    figures = f"{_lost(result)}, where the finding's {percent(loss)} would lose {plain(loss * sent, 2)}"
+    figures = f"{_lost(result)}, where the recent {percent(loss)} would lose {plain(loss * sent, 2)}"
     if result.kind == "throughput" and lost > 10 * loss * sent + 10:
         return None, f"{figures}; so much more may be the receiver's own doing"
     if lost >= 3 and _log_odds(lost, sent, loss, loss * _HEALTHY) > _DECISIVE:

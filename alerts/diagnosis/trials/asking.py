@@ -92,7 +92,7 @@ def halves(scene: Scene, again: Trial, on: Callable[[Pair], tuple[specs.Run, flo
     # A round trip that fails may have failed on the way back.
     within = Meaning("The fault is on a link that this path crosses.", place="within")
     yes = Meaning("The fault is on this path or its way back.") if again.spec.kind == "rtt" else within
-    no = Meaning("That clears the links that this path crosses.", place="clear")
+    no = Meaning("That clears the suspects that this path surely crosses.", place="clear")
 
     def half(number: int, pair: Pair, question: str, **more: Any) -> Trial:
         run, usual = on(pair)
@@ -107,4 +107,4 @@ def halves(scene: Scene, again: Trial, on: Callable[[Pair], tuple[specs.Run, flo
         worth, useless = Meaning("A test on it can tell them apart."), Meaning("A test on it would tell nothing new.")
         scout = ask(scene, key, pair, specs.trace(scene, pair), "splits", question, worth, useless, needs=SEEN)
         yield replace(scout, crossing=Crossing(perhaps=tuple(scene.finding.suspects)))
-        yield half(number, pair, "Does it show on that route?", needs={key: True}, route_from=key)
+        yield half(number, pair, f"Does it show from {pair[0]} to {pair[1]}?", needs={key: True}, route_from=key)

@@ -8,10 +8,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from alerts.diagnosis.finding import Finding, Link
-from alerts.diagnosis.observed import Pair, hops_of, moment
+from alerts.diagnosis.observed import Pair, moment
 from alerts.diagnosis.place import place
 from alerts.diagnosis.runs import bps
 from alerts.diagnosis.trials.asking import cables
+from alerts.diagnosis.trials.narrowing import meaning_of, narrowed
 from alerts.diagnosis.trials.trial import Answer
 from probes.text import plural
 from probes.units import format_bps
@@ -67,27 +68,6 @@ def why_out_of_date(basis: Basis, asked: datetime, finding: Finding, now: dateti
     return "They are more than a day old." if now - asked > FRESH else None
 
 
-def _cleared(one: Answer) -> set[Link]:
-    if one.trial.check != "narrow":
-        return set(one.trial.crossing.surely)
-    # A router that answers a large probe has received it, unless the probes had been made smaller.
-    if one.result.reached or one.result.mtu_drop_reported_by:
-        return set()
-    passed = {hop[0] for hop in hops_of(one.result) if len(hop) == 1}
-    return {link for link in one.trial.crossing.perhaps if link.end in passed}
-
-
-def _narrowed(suspects: list[Link], known: list[Link], answers: Sequence[Answer]) -> list[Link]:
-    """Links that became suspects after the trials were chosen stay so."""
-    ruled_out: set[Link] = set()
-    for one in answers:
-        if one.meaning.place == "clear":
-            ruled_out |= _cleared(one)
-        elif one.meaning.place == "within":
-            ruled_out |= set(known) - set(one.trial.crossing.perhaps)
-    return [link for link in suspects if link not in ruled_out]
-
-
 def conclude(finding: Finding, basis: Basis, answers: Sequence[Answer]) -> Conclusion:
     cause, suspects = finding.cause, finding.suspects
     if not answers:
@@ -104,7 +84,7 @@ def conclude(finding: Finding, basis: Basis, answers: Sequence[Answer]) -> Concl
         verdict, text = "doubted", con[-1].text
     else:
         verdict, text = "open", "The answers disagree." if con else "The answers do not settle the cause."
-    left = _narrowed(suspects, basis.suspects, answers)
+    left = narrowed(suspects, basis.suspects, answers)
     if suspects and not left:
         conflict = f"{text} No one suspect fits them all: there may be two faults, or one that comes and goes."
         return Conclusion(verdict, cause, suspects, conflict, conflict=True)
@@ -116,7 +96,7 @@ def conclude(finding: Finding, basis: Basis, answers: Sequence[Answer]) -> Concl
 def _line(one: Answer) -> str:
     word = "Unclear" if one.yes is None else "Yes" if one.yes else "No"
     asked = f"Tested from {one.trial.source} to {one.trial.dest}: {one.trial.question}"
-    return f"{asked} {word}: {one.figures}. {one.meaning.text}"
+    return f"{asked} {word}: {one.figures}. {meaning_of(one)}"
 
 
 def _confidence(before: float | None, found: Conclusion) -> float | None:

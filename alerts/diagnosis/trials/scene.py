@@ -96,7 +96,13 @@ class Scene:
 
     def mtu_bytes(self, pair: Pair) -> int:
         """The largest packet that both ends can take."""
-        return min(min((x.mtu for x in self.facts(end).interfaces if x.mtu), default=_USUAL_MTU) for end in pair)
+        return min(map(self._host_mtu_bytes, pair))
+
+    def _host_mtu_bytes(self, host: str) -> int:
+        stated = min((port.mtu for port in self.facts(host).interfaces if port.mtu), default=None)
+        own = [x.local_mtu for x in self.seen.traces if x.source == host]
+        arrived = [x.path_mtu for x in self.seen.traces if x.dest == host]
+        return stated or max(filter(None, own + arrived), default=_USUAL_MTU)
 
     def floor_ms(self, pair: Pair) -> float | None:
         return min((ms for one in self.seen.of("latency", pair) if (ms := floor_ms(one)) is not None), default=None)

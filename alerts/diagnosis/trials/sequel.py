@@ -1,18 +1,25 @@
 """Whether a trial is still worth running after those before it, and with what settings."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
+from alerts.diagnosis.finding import Link
 from alerts.diagnosis.runs import bps
+from alerts.diagnosis.trials.asking import cables, splits
+from alerts.diagnosis.trials.narrowing import narrowed
 from alerts.diagnosis.trials.scene import crossing
-from alerts.diagnosis.trials.trial import Answer, Trial
+from alerts.diagnosis.trials.trial import Answer, Crossing, Trial
 from probes.mesh.model import ThroughputSpec
 
 _LEAST_BPS = 1e5
 
 
-def why_not(trial: Trial, earlier: Mapping[str, Answer]) -> str | None:
+def why_not(trial: Trial, earlier: Mapping[str, Answer], suspects: Sequence[Link]) -> str | None:
+    left = narrowed(suspects, suspects, earlier.values())
+    halving = trial.check == "splits" or trial.no.place == "clear"
+    if halving and cables(left) == 1:
+        return "only one suspect is left"
     for key, wanted in trial.needs.items():
         if key not in earlier:
             return "a test that it depends on gave no result"
@@ -22,6 +29,11 @@ def why_not(trial: Trial, earlier: Mapping[str, Answer]) -> str | None:
     setter = earlier.get(trial.beside or "")
     if trial.share and (setter is None or bps(setter.result) < _LEAST_BPS):
         return "the test that was to set its rate gave none"
+    if halving and left and trial.check != "splits":
+        crossed = settled(trial, earlier).crossing
+        still = (tuple(link for link in some if link in left) for some in (crossed.surely, crossed.perhaps))
+        if not splits(Crossing(*still), cables(left)):
+            return "its route does not divide the suspects that are left"
     return None
 
 
