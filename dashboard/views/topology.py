@@ -25,7 +25,7 @@ def topology(request: HttpRequest) -> HttpResponse:
     elif at is None and (grid := query.get("grid")):  # a grid of the past may be gone
         find_grid(catalog, grid)
     if query.get("ip", "") not in ("", "4", "6"):
-        raise MeshglassError("ip must be 4 or 6")
+        raise MeshglassError("the address family, ip, must be 4 or 6")
     return page(request, "topology.html", catalog, longest_name=LONGEST_NAME)
 
 

@@ -117,7 +117,7 @@ def test_a_red_cell_is_explained_with_its_incident_and_its_neighbours(stack, pag
     expect(page.locator("#why")).to_contain_text("Incident", timeout=30_000)
     expect(page.locator("#hosts th")).to_have_text(["a", "a-bulk", "b", "b-bulk"])
     expect(page.locator("#shares > p")).to_contain_text("A suspect, not a proof")
-    page.locator("summary", has_text="198.51.100.9").click()
+    page.locator("#shares [data-name='true 4'] summary").click()
     page.locator("#shares").get_by_role("link", name=f"{ODD} → b").click()
     eventually(lambda: chart_lines(page, "loss").get(f"{ODD} → b"), [10])
     page.mouse.click(*spot(page, "loss", 0))

@@ -12,7 +12,7 @@ import { causeName, findingMark, notLooking, sureness } from "./words.js";
 
 const LEAST_MARGIN_MS = 30 * 60000;
 const REDRAW_MS = 30000;
-const FIRST_PATHS = 24;
+const FIRST_PATHS = 36;
 const MORE_PATHS = 500;
 
 const { id } = firstData();
@@ -47,20 +47,22 @@ function drawFacts() {
   );
 }
 
+// Suspects that differ only in the interface by which a trace entered the first router are one link on the map.
 function drawPlace() {
-  const own = graph?.findings.find((one) => one.id === id);
-  const drawn = (own?.links ?? []).map((link) => graph.links.get(link));
-  const row = (link, ...rest) => element("li", {}, verdictMark("suspect"), element("span", {}, link, " ", element("span", { class: "muted" }, ...rest)));
-  const ofLink = ({ from, to }, index) => {
-    const link = drawn.find(({ steps }) => steps.some((step) => step.from === from && step.to === to));
-    const [name, addresses] = [finding.suspect_names[index], `${from ?? "a silent hop"} → ${to ?? "a silent hop"}`];
-    const facts = [name === addresses ? null : addresses, link && (link.paths ? `paths over it: ${tallyOf(link)}` : "no route takes it now")];
-    return row(link ? element("a", { href: mapUrl({ link: link.id }) }, name) : name, facts.filter(Boolean).join(" · "));
+  const { suspects, suspect_names: names, hosts } = finding;
+  const drawn = (graph?.findings[0]?.links ?? []).map((link) => graph.links.get(link));
+  const onMap = ({ from, to }) => drawn.find(({ steps }) => steps.some((step) => step.from === from && step.to === to));
+  const places = [...Map.groupBy(suspects.map((one, index) => ({ ...one, name: names[index] })), (one) => onMap(one) ?? one.name)];
+  const row = (title, ...notes) => element("li", {}, verdictMark("suspect"), element("div", {}, title, notes.filter(Boolean).map((text) => element("div", { class: "muted" }, text))));
+  const ofLink = ([link, some]) => {
+    const addresses = some.map(({ from, to }) => `${from ?? "a silent hop"} → ${to ?? "a silent hop"}`).join(", ");
+    const title = link.label ?? link;
+    const crossing = link.id && (link.paths ? `Paths over it: ${tallyOf(link)}.` : "No route takes it now.");
+    return row(link.id ? element("a", { href: mapUrl({ link: link.id }) }, title) : title, crossing, addresses !== title && `In traces: ${addresses}`);
   };
-  const ofHost = (host) => row(element("a", { href: `/hosts/${encodeURIComponent(host)}` }, host), "host");
-  const { suspects, hosts } = finding;
-  byId("place-note").textContent = suspects.length > 1 ? `The results cannot tell these ${suspects.length} links apart.` : suspects.length || hosts.length ? "" : "The results point to no link or host.";
-  refill(byId("suspects"), suspects.map(ofLink), hosts.map(ofHost));
+  const ofHost = (host) => row(element("a", { href: `/hosts/${encodeURIComponent(host)}` }, `Host ${host}`));
+  byId("place-note").textContent = places.length > 1 ? `The diagnosis cannot tell these ${places.length} links apart.` : places.length || hosts.length ? "" : "The results point to no link or host.";
+  refill(byId("suspects"), places.map(ofLink), hosts.map(ofHost));
 }
 
 function drawWords() {
@@ -86,8 +88,8 @@ async function drawMap() {
   const answers = await Promise.all(["", "/paths"].map((path) => getJson(`/api/v1/topology${path}?finding=${id}`))).catch((error) => error);
   if (mine !== asked) return;
   const failed = answers instanceof Error;
-  graph = failed ? null : indexed(answers[0]);
-  const own = graph?.findings.find((one) => one.id === id);
+  graph = failed ? null : indexed({ ...answers[0], findings: answers[0].findings.filter((one) => one.id === id) });
+  const own = graph?.findings[0];
   const part = own && surroundings(graph, own, answers[1].links);
   byId("map").hidden = byId("map-key").hidden = !part?.links.size;
   const title = graph?.grids.find(({ name }) => name === graph.grid)?.title;

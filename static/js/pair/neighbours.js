@@ -24,7 +24,7 @@ function row(share, { grid, ip_version: ip }, key, open) {
   const item = ({ source, dest, state }) => element("li", {}, mark(state), element("a", { href: pairUrl(source, dest, grid) }, `${source} → ${dest}`));
   const quiet = (...children) => element("li", { class: "muted" }, ...children);
   const more = share.bad + share.good - pairs.length;
-  const [style, text] = share.findings.length ? ["critical", `✕ suspect, #${share.findings.join(" #")}`] : BADGES[share.verdict] ?? [];
+  const [style, text] = share.findings.length ? ["critical", "✕ suspect"] : BADGES[share.verdict] ?? [];
   const links = [...share.findings.map((id) => [`/findings/${id}`, `Finding ${id}`]), ...(share.id ? [[topologyUrl({ grid, ip, link: share.id }), "This link in the topology"]] : [])];
   return element(
     "details",

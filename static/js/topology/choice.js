@@ -30,7 +30,7 @@ function aboutLink(graph, link) {
   return [
     part(
       "This direction",
-      say(element("strong", {}, `${word}: `), `${meaning}. From `, nodeLink(ends[0]), " to ", nodeLink(ends[1]), "."),
+      say(element("strong", {}, `${word}: `), `${meaning}. It runs from `, nodeLink(ends[0]), " to ", nodeLink(ends[1]), "."),
       findingLines(graph, link.findings),
       link.paths ? null : say("No route takes it now."),
       link.balanced ? say("Load-balanced: several addresses answer at its far end, and a test may take any one of them.") : null,
@@ -38,7 +38,7 @@ function aboutLink(graph, link) {
       link.paths && !steps.length ? say("No trace shows it. It is assumed from the traces of another host at the same site.") : null,
       steps.length ? note(`In traces: ${steps.slice(0, MOST_STEPS).join(", ")}${steps.length > MOST_STEPS ? `, and ${steps.length - MOST_STEPS} more` : ""}`) : null,
       element("h3", {}, "The other direction"),
-      back ? linkList([back]) : note("No route is seen to take it the other way."),
+      back ? linkList([back]) : note("No trace shows it. Traffic goes back another way, or by addresses that are not known to be of these routers."),
     ),
   ];
 }
@@ -67,7 +67,7 @@ function aboutRoute(graph, { route, back, trace }) {
     ),
     part(
       "The way back",
-      note(!back ? "No trace shows it." : mirrored ? "It passes the same routers." : "It is not seen to pass the same routers.", " ", back ? element("a", { href: choiceUrl({ source: dest, dest: source }) }, "Choose it") : null),
+      note(!back ? "No trace shows it." : mirrored ? "In purple. It passes the same routers." : "In purple. It is not seen to pass the same routers.", " ", back ? element("a", { href: choiceUrl({ source: dest, dest: source }) }, "Choose it") : null),
       back ? linkList(links(back)) : null,
     ),
   ];
