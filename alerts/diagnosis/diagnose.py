@@ -10,6 +10,7 @@ from msgspec.structs import astuple, replace
 from alerts.diagnosis import host_rules, loss_rules, route_rules, tcp_rules
 from alerts.diagnosis.finding import Finding
 from alerts.diagnosis.observed import FOREVER, NEVER, Observed, Pair, floor_ms, moment, pair_of, when
+from alerts.diagnosis.onset import blur
 from alerts.diagnosis.own_loss import without_own_loss
 from alerts.diagnosis.where import locate
 from alerts.diagnosis.whole import Whole
@@ -38,7 +39,7 @@ def diagnose(
     heard = Observed(sorted([*last_words, *seen.results], key=when), seen.facts) if last_words else seen
     dead = list(whole.vouched(host_rules.host_down(heard)) if whole else host_rules.host_down(heard))
     if dead:
-        seen = seen.without(_during(dead, _BURST))
+        seen = seen.without(_during(dead, blur(seen.results, _BURST)))
     findings = dead + [x for version, family in _families(seen) for x in _of_family(family, version, dead, whole)]
     findings = sorted(_merged(findings), key=lambda one: (-len(one.pairs), one.cause, one.pairs))
     return [replace(one, also_changed=_meanwhile(one, findings, seen)) for one in findings]
@@ -65,16 +66,17 @@ def _of_family(seen: Observed, version: int, dead: Sequence[Finding], whole: Who
 
     shifted = {pair for one in (*clocks, *moves) for pair in one.pairs}
     bursts = [time for one in moves for time in (one.since, one.until) if time]
+    margin = blur(seen.results, _BURST) if bursts or dead else _BURST
 
     def calmed(some: Observed) -> Observed:
         return Observed(without_own_loss(_levelled(some, shifted).results), some.facts).without(
-            lambda one: one.kind in ("latency", "rtt") and any(abs(when(one) - time) <= _BURST for time in bursts)
+            lambda one: one.kind in ("latency", "rtt") and any(abs(when(one) - time) <= margin for time in bursts)
         )
 
     if whole:
-        places = whole.locate(version, dead, shifted, bursts, _BURST)
+        places = whole.locate(version, dead, shifted, bursts, margin)
         closer = sorted((one for one in whole.closer(places) if one.ip_version == version), key=when)
-        calm = calmed(Observed(closer, seen.facts).without(_during(dead, _BURST)))
+        calm = calmed(Observed(closer, seen.facts).without(_during(dead, margin)))
     else:
         calm = calmed(seen)
         places = locate(calm.results)
@@ -82,7 +84,8 @@ def _of_family(seen: Observed, version: int, dead: Sequence[Finding], whole: Who
     yield from (*clocks, *moves, *holes, *narrow, *losses)
 
     slowing = [_widened(seen, one) for one in (*holes, *losses) if one.cause != "unexplained"]
-    yield from vouched(tcp_rules.explain(seen, _during(slowing, _MEANWHILE)))
+    after = 4 * blur(seen.results, _BURST) if any(one.until for one in slowing) else None
+    yield from vouched(tcp_rules.explain(seen, _during(slowing, _MEANWHILE, after)))
 
 
 def _with_sample(finding: Finding, seen: Observed) -> Finding:
@@ -129,7 +132,7 @@ def _widened(seen: Observed, finding: Finding) -> Finding:
     return replace(finding, pairs=[*finding.pairs, *crossing], since=since, hosts=[])
 
 
-def _during(findings: Sequence[Finding], margin: timedelta) -> Callable[[Result], bool]:
+def _during(findings: Sequence[Finding], margin: timedelta, after: timedelta | None = None) -> Callable[[Result], bool]:
     """Whether a result is of a path, and a time, that one of these accounts for."""
     of: dict[Pair | str, list[Finding]] = defaultdict(list)
     for finding in findings:
@@ -140,7 +143,7 @@ def _during(findings: Sequence[Finding], margin: timedelta) -> Callable[[Result]
     def explained(result: Result) -> bool:
         pair, time = pair_of(result), when(result)
         return any(
-            (one.since or NEVER) - time <= margin and time - (one.until or FOREVER) <= margin
+            (one.since or NEVER) - time <= margin and time - (one.until or FOREVER) <= (after or margin)
             for key in (pair, *pair)
             for one in of.get(key, ())
         )
@@ -155,6 +158,8 @@ def _merged(findings: Sequence[Finding]) -> list[Finding]:
         for index, old in enumerate(kept):
             if _same(old, new):
                 again = old.until and new.since and new.since > old.until
+                if not again and new.suspects and not old.suspects:  # only one address family is traced
+                    old, new = replace(new, since=old.since), old
                 kept[index] = replace(
                     old,
                     suspects=old.suspects if again else list(dict.fromkeys(old.suspects + new.suspects)),
@@ -170,14 +175,19 @@ def _merged(findings: Sequence[Finding]) -> list[Finding]:
 
 
 def _same(one: Finding, other: Finding) -> bool:
-    if one.cause != other.cause or one.hosts != other.hosts:
+    for_want_of_traces = one.cause in ("link-loss", "congestion") and bool(one.suspects) != bool(other.suspects)
+    if one.cause != other.cause or (one.hosts != other.hosts and not for_want_of_traces):
         return False
-    if one.hosts or set(one.suspects) & set(other.suspects):
+    if (one.hosts and not for_want_of_traces) or set(one.suspects) & set(other.suspects):
         return True
     families = [{":" in (link.start or link.end or "") for link in x.suspects} for x in (one, other)]
     shared = len(set(one.pairs) & set(other.pairs))
     together = abs((one.since or NEVER) - (other.since or NEVER)) <= _MEANWHILE
-    return together and families[0] != families[1] and shared >= 0.8 * min(len(one.pairs), len(other.pairs))
+    return (
+        together
+        and families[0] != families[1]
+        and shared >= (0.6 if for_want_of_traces else 0.8) * min(len(one.pairs), len(other.pairs))
+    )
 
 
 def _meanwhile(finding: Finding, findings: Sequence[Finding], seen: Observed) -> list[str]:

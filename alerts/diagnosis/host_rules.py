@@ -200,7 +200,10 @@ def clock(seen: Observed) -> Iterator[Finding]:
         since, until, against = min(x.first for x in peers), None, []
         if len(moved) > len(peers) / 2:
             step_ms = median(x.moved_ms for x in moved)
-            began, ended = extent(x.moved for x in moved if x.moved)
+            spells = [x.moved for x in moved if x.moved]
+            # A partner that fell silent before the others saw it end does not keep it open.
+            first_end = min((x.until for x in spells if x.until), default=NEVER)
+            began, ended = extent(x for x in spells if x.until or when(x.results[-1]) >= first_end)
             if abs(offset_ms + step_ms) < abs(offset_ms) / 2 and standing:  # the step put it right
                 until = began
             else:

@@ -33,10 +33,14 @@ class _Queues:
             # A path that was always jittery has not begun to queue.
             earlier = [ms for x, ms in waits if place.since and when(x) < place.since]
             limit = _QUEUE_MS + (2 * sorted(earlier)[len(earlier) // 4] if len(earlier) > 4 else 0.02 * abs(floor))
-            for one, wait_ms in waits:
+            for index, (one, wait_ms) in enumerate(waits):
                 if (place.since and when(one) < place.since) or (place.until and when(one) > place.until):
                     continue
-                (self.queued if wait_ms > limit else self.quiet).append(one)
+                # A queue that began or ended within a result shows only in its slowest packets.
+                beside = any(ms > limit for _, ms in waits[max(0, index - 1) : index + 2])
+                slowest = one.delay_ms and (one.delay_ms.p95 or one.delay_ms.max)
+                in_part = beside and bool(slowest and slowest - floor > limit)
+                (self.queued if wait_ms > limit or in_part else self.quiet).append(one)
                 if wait_ms > limit:
                     self.waits_ms.append(wait_ms)
                     self.spreads_ms.append(wait_ms + floor - (floor_ms(one) or 0))
@@ -69,7 +73,7 @@ def _cost(seen: Observed, place: Located, loss: float, queue_ms: float = 0) -> s
 
 def congestion(seen: Observed, place: Located, queues: _Queues) -> Finding | None:
     """Loss and queueing delay rise together, or a queue stands with no loss yet."""
-    if not queues.queued or not (queues.hold_the_loss if place.what == "loss" else median(queues.spreads_ms) > 1):
+    if not queues.waits_ms or not (queues.hold_the_loss if place.what == "loss" else median(queues.spreads_ms) > 1):
         return None
     (lost, sent), (other, other_sent) = packets(queues.queued), packets(queues.quiet)
     wait = f"{plain(median(queues.waits_ms), 3)} ms"

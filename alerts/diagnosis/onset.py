@@ -1,5 +1,6 @@
 """Change points: when a symptom began and ended."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -7,7 +8,7 @@ from datetime import datetime, timedelta
 from alerts.diagnosis.observed import when
 from probes.results import Result
 
-_MOMENT = timedelta(seconds=5)
+_MOMENT, _LEAST_BLUR = timedelta(seconds=5), timedelta(seconds=30)
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,19 @@ def extent(episodes: Iterable[Episode]) -> tuple[datetime, datetime | None]:
     every = list(episodes)
     ends = [one.until for one in every if one.until]
     return sorted(one.since for one in every)[len(every) // 10], max(ends) if len(ends) == len(every) else None
+
+
+def blur(results: Sequence[Result], most: timedelta) -> timedelta:
+    """How far either side of an event probes may show it: two and a half results of the slowest, in order of time."""
+    last: dict[tuple[str | int | None, ...], datetime] = {}
+    gaps: dict[tuple[str | None, str | None], list[timedelta]] = defaultdict(list)
+    for one in results:
+        if one.kind in ("latency", "rtt"):
+            if (series := (one.kind, one.test, one.source, one.dest, one.ip_version)) in last:
+                gaps[one.kind, one.test].append(when(one) - last[series])
+            last[series] = when(one)
+    slowest = max((sorted(some)[len(some) // 2] for some in gaps.values()), default=most)
+    return min(most, max(_LEAST_BLUR, 2.5 * slowest))
 
 
 def is_repeated(episodes: Iterable[Episode]) -> bool:

@@ -43,15 +43,16 @@ def _is_own(series: list[Result], runs: list[Result]) -> bool:
     def meanwhile(first: Result, last: Result) -> list[Result]:
         return runs[bisect_left(starts, _seconds(first) - reach_s) : bisect_left(starts, _seconds(last) + _SET_UP_S)]
 
+    during = meanwhile(marked[0], marked[-1])
+    span = [one for one in series if when(marked[0]) <= when(one) <= when(marked[-1])]
+    began, ended = _seconds(span[0]) - every_s, _seconds(span[-1])
+    overlaps = (min(ended, _seconds(x) + (x.duration_s or every_s)) - max(began, _seconds(x)) for x in during)
+    if sum(map(is_queued, span)) > max(1, len(span) / 2) and sum(max(0, s) for s in overlaps) < (ended - began) / 2:
+        return False  # the queue outlasts the tests
     if sum(not meanwhile(one, one) for one in series) >= _ENOUGH_FREE * len(series):
         between = [one for one in series if not one.during_throughput and when(one) > when(marked[0])]
         return _rate(between) < _ALIKE * _rate(marked)
     # Tests run nearly always, so all loss is marked. A bad link costs probes the same share as it does the tests.
-    during = meanwhile(marked[0], marked[-1])
-    span = [one for one in series if when(marked[0]) <= when(one) <= when(marked[-1])]
-    sending_s = sum(run.duration_s or every_s for run in during)
-    if sending_s < (len(span) * every_s + reach_s) / 2 and sum(map(is_queued, span)) > len(span) / 2:
-        return False  # the queue outlasts the tests
     losses = defaultdict(list)
     for run in [run for run in during if pair_of(run) == pair_of(marked[0])] or during:
         losses[run.test].append(run_loss(run))

@@ -11,7 +11,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from alerts.diagnosis.blame import Group, groups, shared_links
-from alerts.diagnosis.finding import Finding
+from alerts.diagnosis.finding import Finding, Link
 from alerts.diagnosis.observed import FOREVER, NEVER, Observed, Pair, floor_ms, hops_of, packets, percent, when
 from alerts.diagnosis.onset import Episode, episode, extent
 from alerts.diagnosis.place import place
@@ -39,6 +39,9 @@ class _Move(NamedTuple):
 
     def coincides(self, other: "_Move") -> bool:
         return self.before - other.after < _SLACK and other.before - self.after < _SLACK
+
+    def undoes(self, other: "_Move") -> bool:
+        return self.pair == other.pair and bool(self.left & other.joined and self.joined & other.left)
 
 
 def _answered(hops: list[list[str]]) -> int:
@@ -119,11 +122,12 @@ def _events(seen: Observed) -> list[list[_Move]]:
                 move.coincides(x) and (move.left & x.left or move.joined & x.joined or {*move.pair} == {*x.pair})
                 for x in event
             )
+            and not any(map(move.undoes, event))
         ]
         events = [event for event in events if event not in akin] + [[*(x for event in akin for x in event), move]]
     merged: list[list[_Move]] = []
     for event in sorted(events, key=len, reverse=True):  # behind a silent hop, one link's paths share no address
-        near = (other for other in merged if other[0].coincides(event[0]))
+        near = (y for y in merged if y[0].coincides(event[0]) and not any(a.undoes(b) for a, b in product(event, y)))
         pairs = {x.pair for x in event}
         still = set(seen.by_pair("trace")) - {x.pair for other in events for x in other}
         same = (y for y in near if shared_links(seen, pairs | {x.pair for x in y}, still, event[0].before))
@@ -164,6 +168,15 @@ def route_change(seen: Observed) -> Iterator[Finding]:
     return (finding for finding, _ in found)
 
 
+def _links_left(seen: Observed, moves: list[_Move], moved: set[Pair]) -> list[Link]:
+    """That all the moved paths stopped using, and that no path traced since still does."""
+    before, after = min(x.before for x in moves), min(x.after for x in moves)
+    still = {pair for pair, traces in seen.by_pair("trace").items() if when(traces[-1]) >= after} - moved
+    shared = shared_links(seen, {x.pair for x in moves}, still, before)
+    left = {address for x in moves for address in x.left}
+    return [link for link in shared if link.end is None or link.end in left] or shared
+
+
 def _rerouted(seen: Observed, event: list[_Move], since: datetime) -> Finding:
     pairs, traced = {x.pair for x in event}, [x for x in event if x.left or x.joined]
     evidence, against, cost = [], [], "None seen: the least delay did not change."
@@ -174,8 +187,7 @@ def _rerouted(seen: Observed, event: list[_Move], since: datetime) -> Finding:
             f"Traces changed on {plural(len({x.pair for x in traced}), 'path')}: "
             f"{' to '.join(traced[0].pair)} left {left} for {joined}."
         )
-        before, still = min(x.before for x in traced), set(seen.by_pair("trace")) - pairs
-        suspects = shared_links(seen, {x.pair for x in traced}, still, before)
+        suspects = _links_left(seen, traced, pairs)
     else:
         against.append("No trace shows the change.")
     if steps := [x for x in event if x.step_ms]:

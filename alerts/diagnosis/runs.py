@@ -13,6 +13,7 @@ from probes.results import Result
 
 _USUAL_DURATION_S = 10
 _QUEUE_MS = 1
+_HEAVY_LOSS = 0.05  # from here on TCP waits for timeouts, however short the path
 _PORTS_BPS = (1e8, 1e9, 2.5e9, 10e9, 25e9, 40e9, 100e9, 400e9)
 
 
@@ -111,6 +112,15 @@ class Runs:
     def is_lossy(self, run: Result) -> bool:
         count = run.retransmits or 0
         return (count >= 3 and self.loss(run) >= 2e-5) or (count >= 20 and self.loss(run) >= 2e-6)
+
+    def is_slowed_by_loss(self, run: Result) -> bool:
+        """A host short of CPU is slow and resends needlessly, but too little to slow a path as short as its own."""
+        if not self.is_lossy(run):
+            return False
+        pair, loss = pair_of(run), self.loss(run)
+        if loss > _HEAVY_LOSS or not (rtt_ms := self.rtt_ms(pair)) or rtt_ms > 1:
+            return True
+        return mathis_bps(self._mss_bytes(pair), rtt_ms, loss) < 10 * self.due_bps(run)
 
     def is_clean(self, run: Result) -> bool:
         return run.retransmits is not None and not self.is_lossy(run)

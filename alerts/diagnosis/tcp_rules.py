@@ -103,7 +103,10 @@ def window_limited(runs: Runs, host: str) -> Finding | None:
     windows = {pair: median(map(bps, latest[pair])) * rtts[pair] / 8000 for pair in slow}
     if not slow or (window := median(windows.values())) > _AMPLE_WINDOW_BYTES:
         return None
-    fitting = {x: one for x, one in slow.items() if 0.8 < windows[x] / window < 1.25 and swing(latest[x]) < 1.4}
+    # Buffers of one size hold more in flight when sending than when receiving.
+    alike = {x: [size for other, size in windows.items() if other.index(host) == x.index(host)] for x in slow}
+    typical = {x: median(sizes) if len(sizes) > 1 else window for x, sizes in alike.items()}
+    fitting = {x: one for x, one in slow.items() if 0.8 < windows[x] / typical[x] < 1.25 and swing(latest[x]) < 1.4}
     if len(fitting) < 0.7 * len(slow) or not is_repeated(fitting.values()):
         return None
     group, tests = _on_host(fitting), results_of(fitting.values())
@@ -287,7 +290,7 @@ def _covered(finding: Finding, run: Result) -> bool:
 def explain(seen: Observed, explained: Callable[[Result], bool]) -> Iterator[Finding]:
     runs = Runs(seen, explained)
     hosts = sorted({host for pair, _ in runs.tcp for host in pair})
-    lossy = runs.showing(lambda run: runs.is_lossy(run) and bps(run) < _SLOW * runs.due_bps(run))
+    lossy = runs.showing(lambda run: runs.is_slowed_by_loss(run) and bps(run) < _SLOW * runs.due_bps(run))
     # A sender too slow to overrun anything clears nothing.
     slowest = min((runs.speed[source] for source, _ in lossy), default=0)
     for group in groups(

@@ -172,3 +172,25 @@ def test_a_service_is_down_if_it_once_ran_and_refuses_for_longer_than_a_restart(
         results += stream(pair, 5, range(first_refusal))
         results += [result("latency", pair, at, **refused) for at in range(first_refusal, 30)]
     assert causes(results) == expected
+
+
+def test_a_busy_host_that_resends_a_little_on_a_short_path_is_no_firewall():
+    runs = [tcp("ab", 100 if at < 3 else 55, 40 * (at >= 3), at, duration_s=1) for at in range(8)]
+    assert causes(runs + both_ways("ab", 0.03)) == []
+    assert causes(runs + both_ways("ab", 3)) == ["firewall"]
+
+
+def test_a_path_not_traced_since_a_reroute_clears_no_link():
+    old = {"ac": ("192.0.2.1", "192.0.2.5", "192.0.2.9"), "ad": ("192.0.2.1", "192.0.2.5", "192.0.2.13")}
+    traces = [trace(pair, at, *hops) for pair, hops in old.items() for at in range(4)]
+    traces += [trace("ac", at, "192.0.2.1", "192.0.2.21", "192.0.2.9") for at in range(4, 8)]
+    (found,) = diagnose(traces)
+    assert [link.end for link in found.suspects] == ["192.0.2.5"]
+
+
+def test_a_route_that_moves_back_at_once_ends_its_finding():
+    def routes(at):
+        return ("192.0.2.21", "192.0.2.25", "192.0.2.9") if at in (5, 6) else ("192.0.2.1", "192.0.2.5", "192.0.2.9")
+
+    (found,) = diagnose([trace("ab", at / 2, *routes(at)) for at in range(12)])
+    assert (found.cause, found.until) == ("route-change", NOON + timedelta(minutes=3.5))
