@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from datetime import datetime, timedelta
 
+from alerts.findings.life import USUAL
 from alerts.findings.models import DiagnosisPass, StoredFinding
 from alerts.findings.naming import current_names
 from alerts.incidents.leads import Diagnoses, Lead
@@ -22,10 +23,12 @@ def read_diagnoses(catalog: Catalog, shape: Shape, followed: Collection[int], no
     # The pass first, so that the findings are at least as new as it says.
     passed = DiagnosisPass.objects.values_list("time", flat=True).first()
     found = Diagnoses(passed.timestamp() if passed else None, _leads(shape, now))
+    closed = set(followed) - {lead.id for lead in found.leads}
+    outlasted = StoredFinding.objects.filter(id__in=closed, shown__against__contains=[USUAL])
+    found.unmended = set(outlasted.values_list("id", flat=True))
     if not found.leads:
         return found
-    found.names = current_names(catalog.mesh)
-    found.heirs = _heirs(set(followed) - {lead.id for lead in found.leads})
+    found.names, found.heirs = current_names(catalog.mesh), _heirs(closed)
     ended = Incident.objects.filter(state=Incident.State.RESOLVED, closed__gt=now - _LATELY)
     found.just_resolved = {number for numbers in ended.values_list("findings", flat=True) for number in numbers}
     cover = read_cover(now.timestamp())

@@ -28,8 +28,12 @@ _OF_A_HOST = ("window-limited", "cpu-limited", "clock", "host-down")
 
 def _links(suspects: Sequence[Link], names: Names) -> str:
     """One cable has an address in each family, so the family that narrows it most speaks for both."""
+    cables: dict[str | Link, Link] = {}
+    for link in suspects:  # the steps into one address are one cable
+        if (link.end or link) not in cables or names.given_to(link):
+            cables[link.end or link] = link
     families: dict[bool, dict[str, None]] = {}
-    for link in suspects:
+    for link in cables.values():
         families.setdefault(":" in (link.start or link.end or ""), {})[names.link(link)] = None
     links = list(min((families[family] for family in sorted(families)), key=len))
     if len(links) == 1:

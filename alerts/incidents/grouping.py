@@ -69,10 +69,14 @@ def _same_place(group: Group, lead: Lead) -> bool:
 
 class _Grouping:
     def __init__(self, evidence: Evidence, diagnoses: Diagnoses, groups: Sequence[Group], homes: Homes) -> None:
-        self._diagnoses, self._likely = diagnoses, {lead.id for lead in diagnoses.leads if lead.is_likely}
+        self._diagnoses = diagnoses
+        self._followed = {group.finding for group in groups if group.scope is Scope.FINDING}
+        # A clock that was seen to jump is no less wrong once the jump is too old to be examined.
+        self._likely = {x.id for x in diagnoses.leads if x.is_likely or (x.cause == "clock" and x.id in self._followed)}
         self._evidence, self._shape, self._groups = evidence, evidence.shape, list(groups)
         self._joined = {key: joined for key, (_, joined) in homes.items() if joined}
         self._home: dict[Key, Group] = {}
+        self._standing: set[Group] = set()  # whose finding needs no cell
         self._troubles = [trouble for trouble in evidence.troubles if not trouble.muted]
         self._at_site: dict[str, list[Trouble]] = defaultdict(list)
         self._bad_pairs: dict[str, set[tuple[str, str]]] = defaultdict(set)  # by grid
@@ -88,12 +92,14 @@ class _Grouping:
         dead = dead_hosts(self._evidence)
         for cause in find_outages(self._evidence, dead):
             self._follow(cause)
-        claims = divide(self._diagnoses.leads, self._troubles)
+        claims = divide(self._diagnoses.leads, self._troubles, self._shape)
         # Those that have an incident first, so that a newcomer cannot take it over.
-        followed = {group.finding for group in self._groups if group.scope is Scope.FINDING}
-        for claim in sorted(claims, key=lambda claim: claim.lead.id not in followed):
-            if claim.lead.is_likely:
+        for claim in sorted(claims, key=lambda claim: claim.lead.id not in self._followed):
+            if claim.lead.id in self._likely:
                 self._follow_finding(claim)
+        for group in self._groups:
+            if group.lead and not group.troubles and group not in self._standing:  # a later finding took its cells
+                group.causes = []
         explained = (t.route for group in self._groups if group.lead for t in group.troubles.values())
         for cause in find_patterns(self._evidence, dead, explained):
             self._follow(cause)
@@ -177,6 +183,8 @@ class _Grouping:
         for trouble in troubles:
             self._put(trouble, group)
         group.finding, group.lead, group.hosts = lead.id, lead, lead.hosts
+        if stands:
+            self._standing.add(group)
         if group.troubles or stands:
             group.causes, group.cause_seen = [cause], now
 
@@ -299,7 +307,8 @@ class _Grouping:
             return
         elif group.scope is Scope.FINDING:
             live = [trouble for trouble in group.troubles.values() if not trouble.muted]
-            if live and quiet_s > TOGETHER_S and not any(map(may_recover, live)):
+            is_over = quiet_s > TOGETHER_S and group.finding not in self._diagnoses.unmended
+            if live and is_over and not any(map(may_recover, live)):
                 group.scope = Scope.PATHS
             return
         else:

@@ -70,6 +70,11 @@ class Lead:
         return {(site[source], site[dest]) for source, dest in self.pairs if site[source] != site[dest]}
 
     @cached_property
+    def reach(self) -> set[frozenset[str]]:
+        """The pairs of sites between which it may explain a trouble."""
+        return {self.shape.sites_of(pair) for pair in self.pairs}
+
+    @cached_property
     def way(self) -> tuple[Scope | None, frozenset[str]]:
         """If its paths to or from several sites all enter or leave one: which way, and that site's hosts."""
         for scope, side in ((Scope.SITE_IN, 1), (Scope.SITE_OUT, 0)):
@@ -117,7 +122,7 @@ class Lead:
     @property
     def is_vague(self) -> bool:
         """It says no more than the pattern of cells does."""
-        return not self.finding.suspects and self.cause in ("link-loss", "unexplained")
+        return not self.finding.suspects and self.cause in ("link-loss", "route-change", "unexplained")
 
     @property
     def is_black_hole(self) -> bool:
@@ -132,7 +137,7 @@ class Lead:
         if finding.until or not self.watched:
             return False
         if self.cause == "clock" or self.is_black_hole:
-            return not self._is_ambiguous
+            return raised or not self._is_ambiguous
         loses = self.cause == "link-loss" or (self.cause == "congestion" and finding.cost is not None)
         placed = bool(finding.suspects or finding.hosts)
         return loses and placed and (finding.confidence or 0) >= (_LIKELY if raised else _SURE)
@@ -159,6 +164,7 @@ class Lead:
         spoilt, grids = _SPOILS.get(self.cause, ()), self.shape.mesh.grids
         metric = {name: grid.metric for name, grid in grids.items() if grid.metric in spoilt}
         near = [t for t in troubles if t.key.grid in metric and self._covers(t) and self._may_cause(t)]
+        near.sort(key=lambda trouble: trouble.key)
         plain = {t.ends: t.since for t in near if metric[t.key.grid] == spoilt[0] and t.ends in self.pairs}
         share, since = len(plain) / max(1, len(self.pairs)), self.since
         if share >= 0.5:  # the fault may be older than the results that were diagnosed
@@ -172,6 +178,7 @@ class Diagnoses:
     leads: list[Lead] = field(default_factory=list)
     names: Names = field(default_factory=Names)
     heirs: dict[int, int] = field(default_factory=dict)  # of findings that were merged
+    unmended: set[int] = field(default_factory=set)  # closed only because they had become the usual state
     muted: set[int] = field(default_factory=set)  # all their cells are in maintenance
     just_resolved: set[int] = field(default_factory=set)  # their incident has ended, and they may not have caught up
 
@@ -197,9 +204,13 @@ class Claim:
         return self.lead.is_vague, self.share < 0.5, apart, -self.share, self.lead.id
 
 
-def divide(leads: Collection[Lead], troubles: Sequence[Trouble]) -> list[Claim]:
+def divide(leads: Collection[Lead], troubles: Sequence[Trouble], shape: Shape) -> list[Claim]:
     """The widest first. Each trouble goes to the likely finding that fits it best; the unlikely only point at some."""
-    claims = sorted((lead.claim(troubles) for lead in leads), key=lambda claim: (-len(claim.troubles), claim.lead.id))
+    between = defaultdict(list)
+    for trouble in troubles if leads else ():
+        between[shape.sites_of(trouble.ends)].append(trouble)
+    claims = [lead.claim([t for sites in between.keys() & lead.reach for t in between[sites]]) for lead in leads]
+    claims.sort(key=lambda claim: (-len(claim.troubles), claim.lead.id))
     likely, rivals = [claim for claim in claims if claim.lead.is_likely], defaultdict(list)
     for claim in likely:
         for trouble in claim.troubles:

@@ -28,6 +28,7 @@ _WITNESSES = 12  # where so many of a host's paths report sooner, that will do
 _RESTART = (1.5, 90)  # an agent may be away for so long
 _FOR_HOST = (2.5, 360)  # while a host may be about to prove dead
 _FOR_CELLS = (2.5, 150)  # while a finding's cells may be about to confirm it
+_FOR_RESULTS = (6, 60)  # a diagnosis needs more results than a cell does
 _FOR_DIAGNOSIS_S = 120
 _CLEAR = (2, 60)
 _MOST_FINDINGS = 50
@@ -93,11 +94,14 @@ class Step:
     def _record(self, kind: Kind, text: str, *, deliver: bool = False) -> None:
         self.events.append(Event(incident=self.incident, time=self._now, kind=kind, text=text, to_deliver=deliver))
 
-    def _has_passed(self, start: datetime | None, hold: tuple[float, float]) -> bool:
+    def _length(self, hold: tuple[float, float]) -> timedelta:
         shape, (intervals, most_s) = self._evidence.shape, hold
         tests = {trouble.route.test for trouble in self._live}
         every_s = min(map(shape.every_s, tests), default=shape.quickest_s)
-        return start is not None and self._now >= start + timedelta(seconds=min(intervals * every_s, most_s))
+        return timedelta(seconds=min(intervals * every_s, most_s))
+
+    def _has_passed(self, start: datetime | None, hold: tuple[float, float]) -> bool:
+        return start is not None and self._now >= start + self._length(hold)
 
     def _clear(self) -> None:
         incident = self.incident
@@ -108,6 +112,8 @@ class Step:
             gone = incident.grids and self._evidence.shape.mesh.grids.keys().isdisjoint(incident.grids)
             gone = gone or self._group.withdrawn or not set(incident.hosts) <= self._evidence.shape.of_host.keys()
             text = f"No longer measured, after {lasted}." if gone else f"Clear after {lasted}."
+            if not gone and not incident.worst and self._group.finding in self._diagnoses.unmended:
+                text = f"After {lasted} the results show nothing else to compare with. It is not known to be mended."
             self._record(Kind.RESOLVED, text, deliver=incident.announced is not None)
 
     def _follow_findings(self) -> None:
@@ -163,7 +169,7 @@ class Step:
         lead, grids = self._lead, {trouble.key.grid for trouble in self._live}
         if lead:
             incident.summary, incident.ends = headline(lead, self._diagnoses.names), lead.ends
-            incident.hosts, grids = [name for name in mesh.hosts if name in lead.hosts], grids | lead.watched.keys()
+            incident.hosts, grids = [name for name in mesh.hosts if name in lead.hosts], grids or set(lead.watched)
         # Until the monitor has heard enough, a host is neither back nor still away.
         elif group.scope is not Scope.FINDING and (group.scope is not Scope.HOST or group.causes or recovering):
             incident.summary, hosts = describe(group, self._live, self._evidence)
@@ -225,7 +231,8 @@ class Step:
             return False
         measured = {trouble.key.grid for trouble in self._live if trouble.state in ("warning", "critical")}
         may_tell = bool(measured) and can_say_more(self._evidence.shape.mesh, measured)
-        return may_tell and self._diagnoses.may_yet_see(max(incident.grew or start, start).timestamp(), now)
+        enough = start if incident.announced else start + self._length(_FOR_RESULTS)
+        return may_tell and self._diagnoses.may_yet_see(max(incident.grew or start, enough).timestamp(), now)
 
     def _has_settled(self, start: datetime) -> bool:
         incident, of_host = self.incident, self._evidence.shape.of_host

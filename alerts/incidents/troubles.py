@@ -84,6 +84,9 @@ class Shape:
             for way, site in self.crossings(route):
                 self.crossing[route.test, way, site] += 1
 
+    def sites_of(self, ends: tuple[str, str]) -> frozenset[str]:
+        return frozenset((self.site[ends[0]], self.site[ends[1]]))
+
     def crossings(self, route: Route) -> tuple[tuple[Scope, str], ...]:
         source, dest = self.site[route.source], self.site[route.dest]
         return () if source == dest else ((Scope.SITE_IN, dest), (Scope.SITE_OUT, source))

@@ -160,14 +160,11 @@ def _incidents() -> Iterator[GaugeMetricFamily]:
 def _findings(now: datetime) -> Iterator[GaugeMetricFamily]:
     counts = Counter(StoredFinding.objects.open().values_list("shown__cause", flat=True))
     passed = DiagnosisPass.objects.values_list("time", flat=True).first()
-    age_s = max(0, (now - passed).total_seconds()) if passed else None
-    is_running = age_s is not None and age_s <= STOPPED_S
+    is_running = passed is not None and (now - passed).total_seconds() <= STOPPED_S
     findings = _gauge("findings_open", "Open findings", "cause")
     for cause in sorted({*counts, *(CAUSES if is_running else ())}):  # 0 would say that something is looking
         findings.add_metric([cause], counts[cause])
     yield findings
-    if age_s is not None:
-        yield _single("findings_age_seconds", "Since the diagnosis last ran", age_s)
 
 
 def _itself(now: datetime) -> Iterator[GaugeMetricFamily]:

@@ -9,6 +9,7 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from alerts.diagnosis.finding import Finding, Link
+from alerts.findings.life import USUAL
 from alerts.findings.models import DiagnosisPass, StoredFinding
 from alerts.incidents.correlate import correlate
 from alerts.incidents.models import Event, Incident
@@ -20,6 +21,7 @@ BULK = "  bulk: {kind: throughput, mesh: all, every: 5m, duration: 1s}\n"
 PING = "  ping: {kind: rtt, mesh: all, every: 60s}\n"
 CORE, OTHER = Link("192.0.2.1", "192.0.2.6"), Link("192.0.2.9", "192.0.2.14")
 OVER_CORE, OVER_OTHER = [("h1", "h2"), ("h3", "h4"), ("h5", "h6")], [("h2", "h3"), ("h4", "h5")]
+LONGER_ROUTE = "A longer route one way would look the same."
 ON_CORE = "Packet loss on the link 192.0.2.1 → 192.0.2.6"
 
 
@@ -103,7 +105,7 @@ def test_two_links_are_two_incidents_and_other_cells_a_third(centre):
     lose(world, [*OVER_CORE, *OVER_OTHER, ("h6", "h1")])
     world.run(300)
     before = world.only()
-    find(ago_s=300), find(OVER_OTHER, 300, suspects=[OTHER, Link(OTHER.end, None)])
+    find(ago_s=300), find(OVER_OTHER, 300, suspects=[OTHER, Link("192.0.2.17", OTHER.end), Link(OTHER.end, None)])
     world.run(120)
 
     assert world.summaries() == [
@@ -203,23 +205,25 @@ def test_prometheus_counts_no_findings_only_while_the_diagnosis_runs(centre):
     centre.wait(600)
 
     assert (never, running, says_none()) == (False, True, False)
-    assert "meshglass_findings_age_seconds 600.0" in centre.get("/metrics").content.decode()
 
 
-@pytest.mark.parametrize(
-    ("against", "severity"), [([], "unknown"), (["A longer route one way would look the same."], "critical")]
-)
+@pytest.mark.parametrize(("against", "severity"), [([], "unknown"), ([LONGER_ROUTE], "critical")])
 def test_delay_from_a_wrong_clock_is_a_broken_test_unless_it_may_be_real(centre, against, severity):
-    world = World(centre, 4, grids="  delay: {test: owamp, metric: delay, warning: 25ms, critical: 50ms}\n", stride=3)
+    world = World(centre, 3, grids="  delay: {test: owamp, metric: delay, warning: 25ms, critical: 50ms}\n", stride=3)
     world.faults.append(lambda test, source, dest: dest == "h1" and {"delay_ms": {"min": 90.0, "median": 90.2}})
     while not world.incidents():
         passed()
         world.run(30)
     world.run(60)
     pairs = [(other, "h1") for other in world.hosts[1:]]
-    find(pairs, 180, cause="clock", suspects=[], hosts=["h1"], confidence=None, against=against)
+    found = find(pairs, 180, cause="clock", suspects=[], hosts=["h1"], confidence=None, against=against)
     passed()
     world.run(120)
+    world.stride = 6
+    revise(found, against=[LONGER_ROUTE])
+    world.run(660)
+    revise(found, against=[USUAL]), end(found)
+    world.run(660)
 
     assert (world.only("all")["severity"], told()) == (severity, ["opened"])
 
@@ -228,7 +232,7 @@ def test_delay_from_a_wrong_clock_is_a_broken_test_unless_it_may_be_real(centre,
     ("fields", "severities"),
     [
         ({"cause": "clock", "suspects": [], "hosts": ["h1"], "confidence": None}, ["unknown"]),
-        ({"cause": "clock", "confidence": None, "against": ["A longer route would look the same."]}, []),
+        ({"cause": "clock", "confidence": None, "against": [LONGER_ROUTE]}, []),
         ({"cause": "congestion"}, ["warning"]),
         ({"cause": "congestion", "cost": None}, []),
         ({"cause": "mtu", "summary": "Large packets vanish: an MTU black hole", "confidence": None}, ["warning"]),
@@ -245,6 +249,16 @@ def test_with_no_bad_cell_only_sure_harm_is_an_incident(centre, fields, severiti
     world.run(10)
 
     assert [one["severity"] for one in world.incidents()] == severities
+
+
+def test_a_finding_that_has_become_the_usual_state_is_not_called_clear(centre):
+    world = World(centre, 3, stride=6)
+    found = find([("h2", "h1")], cause="clock", suspects=[], hosts=["h1"], confidence=None)
+    world.run(120)
+    revise(found, against=[USUAL]), end(found)
+    world.run(120)
+
+    assert Event.objects.get(kind="resolved").text.endswith("It is not known to be mended.")
 
 
 def test_maintenance_mutes_a_finding(centre):
@@ -297,6 +311,18 @@ def test_a_vaguer_account_of_the_same_cells_is_no_second_incident(centre):
     world.run(60)
 
     assert world.summaries() == [ON_CORE]
+
+
+def test_an_incident_whose_cells_go_to_a_better_finding_is_merged_not_resolved(centre):
+    world = World(centre, stride=6)
+    lose(world)
+    world.run(180)
+    find([OVER_CORE[0], *OVER_OTHER], 180, cause="route-change", suspects=[OTHER], confidence=None)
+    world.run(180)
+    find(ago_s=360)
+    world.run(180)
+
+    assert (world.summaries(), world.incidents("resolved")) == ([ON_CORE], [])
 
 
 def test_an_unlikely_finding_is_linked_and_names_no_cause(centre):
