@@ -15,7 +15,7 @@ from probes.mesh.metrics import METRICS
 from probes.mesh.model import Confirming, Grid, LatencySpec, Mesh
 from probes.results import SERVICE_KINDS, Kind
 from probes.text import plural
-from probes.units import format_bps, format_bytes, format_seconds
+from probes.units import format_bps, format_bytes, format_seconds, plain
 
 _UNIT = re.compile(r"(?<!_per)_s$|_bps$")
 
@@ -67,7 +67,7 @@ def limit_words(grid: Grid) -> list[str]:
 
 def confirming_words(policy: Confirming) -> str:
     cap = f", at up to {format_bps(policy.bandwidth_bps)}" if policy.bandwidth_bps else ""
-    budget = f"{format_seconds(policy.time_per_day_s)} and {format_bytes(policy.data_per_day_bytes)} a day"
+    budget = f"{format_seconds(policy.time_per_day_s)} and {plain(policy.data_per_day_bytes / 2**30)} GiB a day"
     rule = f"{', '.join(policy.causes) or 'any cause'} after {format_seconds(policy.after_s)}, within {budget}"
     if policy.automatic:
         return f"automatic ({rule}){cap}"

@@ -153,6 +153,13 @@ def test_tcp_causes_are_told_apart(cause, results, verdict, now):
     assert (found.verdict, finding.cause) == (verdict, now)
 
 
+@pytest.mark.parametrize(("half", "left"), [(tcp(495), LINKS[1:]), (tcp(22, 280), LINKS[:1]), (tcp(94), LINKS)])
+def test_a_third_host_that_is_merely_slow_neither_clears_nor_blames_a_link(half, left):
+    _, finding = played(scene_of("firewall"), {"again": tcp(20, 300), "scout-1": trace(R1, R2, C), "half-1": half})
+
+    assert finding.suspects == left
+
+
 def test_a_cap_on_the_tests_is_not_taken_for_a_cure_or_a_fault():
     found, _ = played(scene_of("firewall", MESH + "confirming: {bandwidth: 10Mbps}"), {"again": tcp(10)})
 

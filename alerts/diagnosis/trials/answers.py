@@ -73,7 +73,7 @@ def _queued(trial: Trial, result: Result, _: Result | None) -> Said:
     return _between(wait_ms, _QUEUE_MS / 2, _QUEUE_MS + 0.02 * abs(floor)), figures
 
 
-def _slow(trial: Trial, result: Result, _: Result | None) -> Said:
+def _slow(trial: Trial, result: Result, whole: Result | None) -> Said:
     if not trial.usual:
         return None, f"{_rate(result)}, with nothing to compare"
     cap_bps = trial.spec.cap_bps if isinstance(trial.spec, ThroughputSpec) else None
@@ -82,6 +82,9 @@ def _slow(trial: Trial, result: Result, _: Result | None) -> Said:
     if due_bps < 0.7 * trial.usual and bps(result) >= 0.7 * due_bps:
         return None, f"{_rate(result)}, which is near the cap on these tests"
     fast = _between(bps(result) / due_bps, 0.7, 0.8)
+    # A third host may just be slow, so a half must also lose packets as the whole path does.
+    if fast is False and whole and not (result.retransmits and run_loss(result) >= run_loss(whole) / 5):
+        return None, f"{figures}, but without the loss of the whole path"
     return None if fast is None else not fast, figures
 
 
@@ -108,7 +111,7 @@ def _faster(trial: Trial, result: Result, before: Result | None) -> Said:
 def _carried(trial: Trial, result: Result, before: Result | None) -> Said:
     offered_bps = (trial.spec.cap_bps if isinstance(trial.spec, ThroughputSpec) else None) or math.inf
     if not result.sent:
-        figures = f"{_rate(result)}, paced at {format_bps(offered_bps)}"
+        figures = f"{_rate(result)}, of {format_bps(offered_bps)} allowed"
         if bps(result) >= 0.8 * offered_bps and run_loss(result) < 0.005:
             return True, figures
         return False if bps(result) < 0.6 * offered_bps or run_loss(result) > 0.02 else None, figures

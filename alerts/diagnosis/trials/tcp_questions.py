@@ -50,7 +50,9 @@ def _paced(scene: Scene, pair: Pair, yes: Meaning, no: Meaning) -> Trial:
 
 
 def _halves(scene: Scene, again: Trial) -> Iterator[Trial]:
-    return halves(scene, again, lambda way: (specs.tcp(scene, way), scene.due_bps(way)))
+    """A half clears its links only at the whole path's rate: a slower flow might slip under the limit."""
+    halved = halves(scene, again, lambda way: (specs.tcp(scene, way), again.usual))
+    return (replace(one, beside=AGAIN) if one.check == "slow" else one for one in halved)
 
 
 def firewall(scene: Scene, pair: Pair) -> Iterator[Trial]:
