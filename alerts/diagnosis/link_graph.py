@@ -8,6 +8,7 @@ import ipaddress
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -80,6 +81,12 @@ def spells_of(traces: list[Trace]) -> list[Spell]:
     return spells
 
 
+@lru_cache(maxsize=1 << 16)
+def _hop(addresses: Hop) -> Hop:
+    """One copy of it, for the thousands of routes that cross it."""
+    return addresses
+
+
 class _Groups:
     """Union-find."""
 
@@ -119,7 +126,7 @@ class Graph:
         }
         address = {name: at for name, at in seen.items() if not _is_address(name)}
         self._hops: dict[Pair, list[list[Hop]]] = {
-            pair: [[(address.get(pair[0], pair[0]),), *map(tuple, spell.hops)] for spell in spells]
+            pair: [[(address.get(pair[0], pair[0]),), *map(_hop, map(tuple, spell.hops))] for spell in spells]
             for pair, spells in self.spells.items()
         }
         self._routers, self._bundles = _Groups(), _Groups()

@@ -19,6 +19,7 @@ _START_COST, _END_COST = 3, 5  # of claiming that a fault began, or ended, withi
 _PLAIN = 7  # of one bin or track, taken alone
 _TIMES_BACKGROUND = 4
 _SHORTLIST = 24
+_AT_ONCE = 32  # parts, each with a thousand windows, so that their scores stay in the cache
 _MOST_FAULTS = 24
 _TINY = 1e-12
 
@@ -103,12 +104,15 @@ class Search:
 
     def _shortlist(self, among: Ints) -> list[tuple[int, slice]]:
         """The likeliest parts, each with its likeliest window, by pooled counts."""
-        sums = np.zeros((3, len(among), self.rows.bins + 1))
-        sums[:, :, 1:] = np.cumsum([self._seen[among], self._exposed[among], self._weight[among]], axis=2)
-        seen, exposure, weight = sums[:, :, self._after] - sums[:, :, self._first]
-        rate = exposure / np.maximum(weight, _TINY)
-        scores = surprise(seen * rate, exposure * rate) - self._cost
-        windows, best = scores.argmax(axis=1), scores.max(axis=1)
+        windows, best = np.zeros(len(among), np.int64), np.zeros(len(among))
+        for start in range(0, len(among), _AT_ONCE):
+            some = among[batch := slice(start, start + _AT_ONCE)]
+            sums = np.zeros((3, len(some), self.rows.bins + 1))
+            sums[:, :, 1:] = np.cumsum([self._seen[some], self._exposed[some], self._weight[some]], axis=2)
+            seen, exposure, weight = sums[:, :, self._after] - sums[:, :, self._first]
+            rate = exposure / np.maximum(weight, _TINY)
+            scores = surprise(seen * rate, exposure * rate) - self._cost
+            windows[batch], best[batch] = scores.argmax(axis=1), scores.max(axis=1)
         order = [at for at in np.argsort(-best, kind="stable")[: 4 * _SHORTLIST] if best[at] > 1]
         return [(int(among[at]), slice(self._first[windows[at]], self._after[windows[at]])) for at in order]
 

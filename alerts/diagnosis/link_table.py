@@ -27,7 +27,7 @@ class Blocks(NamedTuple):
 
     keys: list[tuple[Pair, bool]]
     bounds: list[int]
-    rows: Ints  # of the columns
+    rows: NDArray[Any]  # of the columns
     columns: list[NDArray[Any]]
 
 
@@ -121,10 +121,8 @@ class Rows:
         at = np.concatenate(taken or [np.zeros(0, np.int64)])
         self.time, self.sent, self.lost, self.least_ms, self.typical_ms, self.routers = (x[at] for x in blocks.columns)
 
-        gaps = np.diff(self.time)[np.diff(self.track) == 0]
-        self.every_s = float(np.median(gaps[gaps > 0])) if gaps.any() else math.inf
-        since = self.time - self.time.min(initial=math.inf)
-        self.bin: Ints = (since // max(self.every_s, since.max(initial=0) / _MOST_BINS)).astype(np.int64)
+        self.every_s = self._usual_gap_s()
+        self.bin = self._binned()
         self.bins = int(self.bin.max(initial=0)) + 1
 
         # Which track crosses which part, sorted both ways.
@@ -134,6 +132,14 @@ class Rows:
         order = self.part_of.argsort(kind="stable")
         self._by_part = self.track_of[order]
         self._bounds = np.searchsorted(self.part_of[order], np.arange(self.parts + 1))
+
+    def _usual_gap_s(self) -> float:
+        gaps = np.diff(self.time)[self.track[1:] == self.track[:-1]]
+        return float(np.median(gaps[gaps > 0])) if gaps.any() else math.inf
+
+    def _binned(self) -> NDArray[np.int16]:
+        since = self.time - self.time.min(initial=math.inf)
+        return (since // max(self.every_s, since.max(initial=0) / _MOST_BINS)).astype(np.int16)
 
     def over(self, part: int) -> Ints:
         return self._by_part[self._bounds[part] : self._bounds[part + 1]]

@@ -156,7 +156,7 @@ class Whole:
 
         # Several tests of one pair and kind make one block.
         block = np.cumsum(np.diff(layout.pair * 2 + layout.round_trip, prepend=-1) != 0)
-        at = np.flatnonzero(wanted)
+        at = np.flatnonzero(wanted).astype(np.int32)
         if len(np.unique(block[self._probing])) < self._probing.sum():
             at = at[np.lexsort((time[at], block[series[at]]))]
         starts = firsts(block[series[at]])
