@@ -55,14 +55,27 @@ def time_page(url: str, rounds: int, picture: Path | None) -> None:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(viewport={"width": 1920, "height": 1080})
         page.set_default_timeout(120_000)
+        session = page.context.new_cdp_session(page)
+
+        def busy_ms() -> float:
+            metrics = session.send("Performance.getMetrics")["metrics"]
+            return 1000 * float(next(one["value"] for one in metrics if one["name"] == "TaskDuration"))
+
         for _ in range(rounds + 1):
-            page.goto(f"{url}/topology")
-            opened = page.wait_for_function("() => document.querySelector('#map .link') && performance.now()")
-            samples.append([opened.json_value(), page.evaluate(_CHOOSE, "#map .link:is(.is-suspect, .is-bad)")])
+            page.goto("about:blank")
+            page.goto(f"{url}/topology", wait_until="commit")
+            session.send("Performance.disable")
+            session.send("Performance.enable", {"timeDomain": "threadTicks"})
+            opened = page.wait_for_function("() => document.querySelector('#map text.host') && performance.now()")
+            page.evaluate("new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)))")
+            opening = busy_ms()
+            chosen = page.evaluate(_CHOOSE, "#map .link:is(.is-suspect, .is-bad)")
+            samples.append([opened.json_value(), opening, chosen, busy_ms() - opening])
         print(page.locator("#coverage").inner_text())
         if picture:
             page.screenshot(path=picture)
-    for title, times in zip(("Opening the page", "Choosing a link"), zip(*samples, strict=True), strict=True):
+    titles = ("Opening the page", "  the page's CPU", "Choosing a link", "  the page's CPU")
+    for title, times in zip(titles, zip(*samples, strict=True), strict=True):
         print(f"{title:20}first {times[0]:6,.0f} ms, then a median of {statistics.median(times[1:]):6,.0f} ms")
 
 

@@ -67,7 +67,7 @@ function aboutRoute(graph, { route, back, trace }) {
     ),
     part(
       "The way back",
-      note(!back ? "No trace shows it." : mirrored ? "In purple. It passes the same routers." : "In purple. It is not seen to pass the same routers.", " ", back ? element("a", { href: choiceUrl({ source: dest, dest: source }) }, "Choose it") : null),
+      note(!back ? "No trace shows it." : mirrored ? "In purple. It passes the same routers." : "In purple. It is not seen to pass the same routers.", " ", back ? element("a", { href: choiceUrl({ source: dest, dest: source }) }, "Choose\u00a0it") : null),
       back ? linkList(links(back)) : null,
     ),
   ];

@@ -1,6 +1,6 @@
 // Which names fit on the map, and where. The more important are placed first, and none covers another.
 const HEIGHT = 13;
-const GAP = 9;
+const GAP = 10;
 const LONGEST = 28;
 
 const ruler = document.createElement("canvas").getContext("2d");
@@ -27,15 +27,18 @@ export function openSide(angles) {
   return from + size / 2;
 }
 
-// Each of `wanted` is {text, point, angle, scale, firm}. A firm one may cover `soft` things, if nothing else will do.
-export function placeLabels(wanted, hard, soft, { width, height }) {
-  const taken = [...hard];
+// Each of `wanted` is {text, point, angle, scale, firm}. None covers the `lanes` of suspects. If nothing else will
+// do, any may cover other `lines`, and a firm one `dots`.
+export function placeLabels(wanted, { lanes, dots, lines }, { width, height }) {
+  const taken = [...lanes];
+  const covers = (box, things) => things.some((other) => overlap(box, other));
   return wanted.flatMap((label) => {
     const length = widthOf(label.text) * label.scale;
     const boxes = [GAP, ...(label.firm ? [2 * GAP] : [])]
       .flatMap((gap) => [0, 1, -1, 2, -2, 3, -3, 4].map((turn) => boxAt(label.point, label.angle + (turn * Math.PI) / 4, length, gap)))
-      .filter((box) => box.left > 0 && box.top > 0 && box.right < width && box.bottom < height && !taken.some((other) => overlap(box, other)));
-    const box = boxes.find((one) => !soft.some((other) => overlap(one, other))) ?? (label.firm && boxes[0]);
+      .filter((box) => box.left > 0 && box.top > 0 && box.right < width && box.bottom < height && !covers(box, taken));
+    const clear = boxes.filter((one) => !covers(one, dots));
+    const box = clear.find((one) => !covers(one, lines)) ?? clear[0] ?? (label.firm && boxes[0]);
     if (!box) return [];
     taken.push({ ...box, left: box.left - 3, right: box.right + 3 });
     return { ...label, x: (box.left + box.right) / 2, y: (box.top + box.bottom) / 2 };

@@ -29,7 +29,7 @@ export function withoutGrid(text) {
 
 export function drawGrid(wall, chosen) {
   data.update(wall.grids[0], wall.hosts, wall.at);
-  const [view, lit] = [{ q: "", ...opened() }, litCells(chosen)];
+  const [view, lit] = [{ q: "", split: false, ...opened() }, litCells(chosen)];
   const pitch = matchMedia("(hover: none)").matches ? TOUCH_PITCH : LEAST_PITCH;
   const space = { width: plot.clientWidth, height: plot.clientHeight - STEEPER_PX, fills: true };
   const room = [0.85 * space.height, 0.82 * space.width].map((pixels) => Math.max(2, Math.floor(pixels / pitch)));

@@ -8,7 +8,8 @@ const LANE = 3;
 const MOST_STRETCH = 1.9;
 const LONGEST_LINK = 170;
 const READABLE_LINK = 60;
-const CROWDED_LINK = 30;
+const CROWDED_LINK = 38;
+const MANY_NODES = 200;
 const MOST_ZOOM = 24;
 
 function svg(tag, attributes = {}, ...children) {
@@ -50,9 +51,9 @@ export class NetworkMap {
   #look;
   #frame;
 
-  // `urlOf` gives the address that chooses {link}, {hop} or {host}.
-  constructor(box, label, urlOf) {
-    Object.assign(this, { box, urlOf });
+  // `baseUrl` gives the address to which a choice of link, hop or host is added.
+  constructor(box, label, baseUrl) {
+    Object.assign(this, { box, baseUrl });
     this.node = box.appendChild(svg("svg", { class: "network", role: "group", "aria-label": label }, ...Object.values(this.#layers)));
     set(this.#layers.labels, { "aria-hidden": true });
     new ResizeObserver(() => this.#placeSoon()).observe(box);
@@ -73,6 +74,8 @@ export class NetworkMap {
     if (shape !== this.#shape) this.#rebuild(graph);
     Object.assign(this, { graph, chosen });
     this.#shape = shape;
+    const base = this.baseUrl();
+    const urlOf = (choice) => `${base}${base.includes("?") ? "&" : "?"}${String(new URLSearchParams(choice)).replaceAll("%2C", ",").replaceAll("%3A", ":")}`;
     const [lit, back] = [chosen?.links ?? {}, new Set(chosen?.back)];
     const onPaths = new Set([...Object.keys(lit), ...back].flatMap((id) => id.split(",")));
     for (const link of graph.links.values()) {
@@ -80,20 +83,20 @@ export class NetworkMap {
       const flags = { lit: link.id in lit, back: back.has(link.id) && !(link.id in lit), chosen: link.id === chosen?.link, lone: !graph.links.has(link.backId) };
       const text = `${link.label}: ${VERDICTS[link.verdict].word}. ${link.paths ? tallyOf(link) : "No route takes it now"}${link.balanced ? ". Load-balanced" : ""}`;
       // Only suspects are tab stops. The others are reached from the lists beside the map.
-      describe(one, text, { class: classes(`link is-${link.verdict}`, flags), href: this.urlOf({ link: link.id }), tabindex: link.findings.length ? 0 : -1, "data-link": link.id });
-      one.weight = link.findings.length ? 4.5 : flags.chosen ? 4 : flags.lit ? 1.6 + 1.8 * Math.sqrt(lit[link.id] / chosen.paths) : link.verdict === "bad" || flags.back ? 2.2 : 1.3;
+      describe(one, text, { class: classes(`link is-${link.verdict}`, flags), href: urlOf({ link: link.id }), tabindex: link.findings.length ? 0 : -1, "data-link": link.id });
+      one.weight = link.findings.length ? 4.5 : flags.chosen ? 4 : flags.lit ? 1.4 + 1.4 * Math.sqrt(lit[link.id] / chosen.paths) : link.verdict === "bad" || flags.back ? 2.2 : 1.3;
       const layer = this.#layers[link.findings.length ? "marked" : "links"];
       if (one.anchor.parentNode !== layer) layer.append(one.anchor);
     }
     for (const node of graph.nodes.values()) {
       const flags = { lit: onPaths.has(node.id), chosen: node.id === chosen?.node, "is-suspect": node.findings.length };
       const text = [...new Set([node.label, ...node.addresses])].join(", ") + (node.findings.length ? ": Suspect" : "");
-      describe(this.#nodes.get(node.id), text, { class: classes(`node ${node.kind}`, flags), href: this.urlOf(nodeChoice(node)), tabindex: node.findings.length ? 0 : -1, "data-node": node.id });
+      describe(this.#nodes.get(node.id), text, { class: classes(`node ${node.kind}`, flags), href: urlOf(nodeChoice(node)), tabindex: node.findings.length ? 0 : -1, "data-node": node.id });
     }
     this.onPaths = onPaths;
     this.node.classList.toggle("choosing", Boolean(chosen?.paths));
     const look = JSON.stringify([[...graph.links.values()].map(({ id, name, findings, balanced }) => [id, name, findings, balanced, this.#links.get(id).weight]), [...graph.nodes.values()], chosen?.node]);
-    if (look !== this.#look) this.#place();
+    if (look !== this.#look) this.#placeSoon();
     this.#look = look;
   }
 
@@ -106,7 +109,10 @@ export class NetworkMap {
     const room = [(width - Math.min(150, width / 4)) / (xs[1] - xs[0] || 1), (height - 56) / (ys[1] - ys[0] || 1)];
     const scale = room.map((one) => Math.min(one, MOST_STRETCH * Math.min(...room), LONGEST_LINK) * this.#view.zoom);
     const centred = (place) => turn(place).map((value, axis) => value - ([xs, ys][axis][0] + [xs, ys][axis][1]) / 2);
-    return { width, height, scale, centred, reach: [(xs[1] - xs[0]) / 2, (ys[1] - ys[0]) / 2], pitch: Math.sqrt(scale[0] * scale[1]) };
+    const reach = [(xs[1] - xs[0]) / 2, (ys[1] - ys[0]) / 2];
+    // The room that a node has: a link's length, or less where many nodes share the area.
+    const pitch = Math.sqrt(scale[0] * scale[1] * Math.min(1, ((2 * reach[0] + 1) * (2 * reach[1] + 1)) / every.length));
+    return { width, height, scale, centred, reach, pitch };
   }
 
   #placeSoon() {
@@ -126,12 +132,12 @@ export class NetworkMap {
     this.node.classList.toggle("crowded", crowded);
     this.node.classList.toggle("roomy", pitch > 1.4 * READABLE_LINK);
     this.box.classList.toggle("zoomed", this.#view.zoom > 1);
-    const [angles, flags, lanes] = [new Map([...at.keys()].map((id) => [id, []])), [], []];
+    const [angles, flags, lanes, lines] = [new Map([...at.keys()].map((id) => [id, []])), [], [], []];
     for (const link of this.graph.links.values()) {
       const [[x1, y1], [x2, y2], { hit, line, ticks, arrow, weight: full }] = [at.get(link.from), at.get(link.to), this.#links.get(link.id)];
       const [length, angle] = [Math.hypot(x2 - x1, y2 - y1), Math.atan2(y2 - y1, x2 - x1)];
       const [cos, sin] = [Math.cos(angle), Math.sin(angle)];
-      const weight = crowded && !link.findings.length ? full / 2 : full;
+      const weight = crowded && full < 1.4 ? full / 2 : full;
       const lane = (crowded ? LANE / 4 : LANE / 2) + weight / 2;
       const spot = (along, aside = 0) => [x1 + along * cos - (lane + aside) * sin, y1 + along * sin + (lane + aside) * cos];
       const stroke = (aside) => `M${points(spot(0, aside), spot(length, aside))}`;
@@ -144,13 +150,14 @@ export class NetworkMap {
       angles.get(link.from).push(angle);
       angles.get(link.to).push(angle > 0 ? angle - Math.PI : angle + Math.PI);
       if (link.findings.length) lanes.push(...[0.25, 0.5, 0.75].map((part) => square(spot(part * length), part === 0.5 ? 9 : 5)));
+      else if (!crowded) lines.push(...[0.25, 0.5, 0.75].map((part) => spot(part * length)));
       if (link.findings.length || link.name) flags.push({ ...link, point: spot(middle, 4), angle: angle + Math.PI / 2 });
     }
     for (const [id, point] of at) set(this.#nodes.get(id).anchor, { transform: `translate(${points(point)})${crowded && !this.graph.nodes.get(id).findings.length ? " scale(.55)" : ""}` });
-    this.#label(at, angles, flags, lanes, fit);
+    this.#label(at, angles, flags, { lanes, lines }, fit);
   }
 
-  #label(at, angles, flags, lanes, fit) {
+  #label(at, angles, flags, { lanes, lines }, fit) {
     const { graph, chosen, onPaths } = this;
     const inView = ([x, y]) => x > 0 && y > 0 && x < fit.width && y < fit.height;
     const ends = (links) => new Set(links.flatMap(({ from, to }) => [from, to]));
@@ -161,15 +168,16 @@ export class NetworkMap {
       const matters = picked.has(node.id) || node.id === chosen?.node || (chosen?.route && onPaths.has(node.id));
       const rank = node.findings.length ? 0 : matters ? 1 : isHost ? (onPaths.has(node.id) ? 2 : 3) : suspected.has(node.id) ? 4 : named ? 5 : 6;
       if (node.kind === "silent" || (rank === 6 && fit.pitch < READABLE_LINK) || (rank === 5 && fit.pitch < CROWDED_LINK)) return [];
+      if (rank === 3 && chosen?.paths && fit.pitch < CROWDED_LINK) return [];
       const style = node.findings.length ? "blame" : `${isHost ? "host" : "hop"}${chosen?.paths && !onPaths.has(node.id) ? " aside" : ""}`;
       const text = node.findings.length ? blame(node.findings, node.label) : shortened(node.label);
-      return { text, style, rank, point: at.get(node.id), angle: openSide(angles.get(node.id)), scale: isHost ? 1 : 0.85, firm: rank < 2 || (rank < 5 && fit.pitch >= CROWDED_LINK) };
+      return { text, style, rank, point: at.get(node.id), angle: openSide(angles.get(node.id)), scale: isHost ? 1 : 0.88, firm: rank < 2 || (rank < 5 && fit.pitch >= CROWDED_LINK && graph.nodes.size < MANY_NODES) };
     };
     const ofLink = ({ findings, name, point, angle }) =>
       findings.length ? { text: blame(findings, name), style: "blame", rank: 0, point, angle, scale: 1, firm: true } : { text: shortened(name), style: "hop named-link", rank: 5, point, angle, scale: 0.85 };
     const wanted = [...flags.map(ofLink), ...[...graph.nodes.values()].flatMap(ofNode)].filter(({ point }) => inView(point)).sort((a, b) => a.rank - b.rank);
     const dots = [...at.values()].filter(inView).map((point) => square(point, fit.pitch < CROWDED_LINK ? 3 : 5));
-    const placed = placeLabels(wanted, lanes, dots, fit);
+    const placed = placeLabels(wanted, { lanes, dots, lines: lines.filter(inView).map((point) => square(point, 3)) }, fit);
     this.#layers.labels.replaceChildren(...placed.map(({ text, style, x, y }) => svg("text", { class: style, x: x.toFixed(1), y: y.toFixed(1) }, text)));
   }
 

@@ -15,7 +15,7 @@ import { indexed, nodeChoice, topologyUrl } from "./words.js";
 const REFRESH_MS = 8000;
 const MOST_OFFERED = 30;
 
-const map = new NetworkMap(byId("map"), "Hosts, routers and the links between them", choiceUrl);
+const map = new NetworkMap(byId("map"), "Hosts, routers and the links between them", () => choiceUrl({}));
 let [graph, wall, chosen, looking] = [null, null, null, null];
 let [latest, mustReveal] = [0, true];
 const findingId = () => Number(query().get("finding"));
