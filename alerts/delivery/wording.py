@@ -70,14 +70,14 @@ def _word(letter: Letter) -> Words:
         return Words(title="[TEST] Meshglass can reach this channel", tone="test", lead=lead, links=links)
     incident = item.incident
     lead = "This began and ended before a notice of it could be sent." if item.missed else item.text
-    links = {"Finding": found.page if (found := incident.diagnosis) else None}
-    links |= {"Graph": incident.graph, "Incident": incident.page}
+    pages = {"Finding": found.page if (found := incident.diagnosis) else None}
+    pages |= {"Graph": incident.graph, "Incident": incident.page}
     return Words(
         title=_title(item, incident),
         tone=_tone(incident),
         lead="" if lead.rstrip(".") == incident.summary else one_line(lead, 1000),
         facts=[*diagnosed(incident).items(), *((name, one_line(x)) for name, x in _facts(incident, item.time) if x)],
-        links=[(name, link(path)) for name, path in links.items() if path],
+        links=[(name, link(path)) for name, path in pages.items() if path],
         heading="Worst paths" if incident.state == "open" else "While it lasted",
         lines=[(line, "") for line in examples(incident)],
     )

@@ -35,7 +35,7 @@ def _links(suspects: Sequence[Link], names: Names) -> str:
     families: dict[bool, dict[str, None]] = {}
     for link in cables.values():
         families.setdefault(":" in (link.start or link.end or ""), {})[names.link(link)] = None
-    links = list(min((families[family] for family in sorted(families)), key=len))
+    links = min([list(families[family]) for family in sorted(families)], key=len)
     if len(links) == 1:
         return f"the link {links[0]}"
     return f"one of {len(links)} links: {', '.join(links[:_MOST_LINKS])}{' and others' * (len(links) > _MOST_LINKS)}"

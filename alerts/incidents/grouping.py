@@ -190,7 +190,7 @@ class _Grouping:
 
     def _claimable(self, claim: Claim, cause: Cause) -> list[Trouble]:
         """Findings have already divided the troubles among them, so one may take from another."""
-        moving, others = [], []
+        moving, others = list[Trouble](), list[Trouble]()
         for trouble in claim.troubles:
             home = self._home.get(trouble.key)
             (moving if home and home.scope is Scope.FINDING else others).append(trouble)

@@ -31,8 +31,8 @@ class Migration(migrations.Migration):
         ),
         migrations.AddField(
             model_name="incident",
-            name="knows_cause",
-            field=models.BooleanField(default=False),
+            name="known_causes",
+            field=models.JSONField(default=list),
         ),
         migrations.AlterField(
             model_name="event",
