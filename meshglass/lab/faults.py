@@ -136,7 +136,6 @@ def delay(network: Network, source: str, dest: str, delay_ms: float) -> None:
         raise MeshglassError("that link is already delayed; run `meshglass lab repair` first")
     script = f"""set -e
         for tap in near far; do ip tuntap add $tap-{name} mode tap; ip link set $tap-{name} up; done
-        chrt --fifo --pid 1 $$ 2>/dev/null || true  # on a busy machine they would wait for a core, and add a queue
         vde_switch --daemon --hub --tap near-{name} --sock /run/vde-{name} </dev/null >/dev/null 2>&1
         until [ -S /run/vde-{name}/ctl ]; do sleep 0.05; done
         setsid -f sh -c 'sleep infinity | wirefilter -v /run/vde-{name}:tap://far-{name} -d LR{delay_ms:f}' \
