@@ -213,3 +213,14 @@ def test_the_policy_is_off_until_the_file_says_so_and_apply_shows_it():
 def test_a_bad_policy_is_refused_with_its_line(text, words):
     with pytest.raises(MeshglassError, match=f"mesh:6: confirming.*{words}"):
         parse_mesh(f"{MESH}confirming: {text}")
+
+
+@pytest.mark.parametrize(
+    ("summary", "verdict"),
+    [("b is down", "doubted"), ("The service of b is down, though the host answers", "confirmed")],
+)
+def test_a_host_that_answers_pings_has_only_lost_its_service(summary, verdict):
+    scene = scene_of("host-down")
+    scene = Scene(replace(scene.finding, summary=summary, hosts=["b"]), scene.mesh, scene.seen)
+
+    assert played(scene, {"ping-1": lost(0, 10)})[0].verdict == verdict

@@ -12,6 +12,7 @@ _UNKNOWN_LOSS = 0.005
 _LARGE_PADDING = 1100  # fits the least MTU of IPv6
 _SMALL_MSS = 536
 _NOTHING_BPS = 100e3
+_SERVICE_ONLY = "though the host answers"
 _AGENT = "The machine answers pings: restart its measurement service, and read its log."
 
 
@@ -99,6 +100,8 @@ def host_down(scene: Scene, pair: Pair) -> Iterator[Trial]:
     ways = [(name, host) for name in scene.mesh.hosts if scene.can_run("rtt", (name, host))]
     yes = Meaning("The host or its network is down, unless it never answers pings.", "for", True)
     no = Meaning("The machine is up, so it is the measurement service that has stopped.", "against", advice=_AGENT)
+    if _SERVICE_ONLY in scene.finding.summary:
+        yes, no = Meaning("The whole host may be down by now."), Meaning(no.text, "for", True)
     for number, way in enumerate(sorted(ways, key=lambda x: (scene.handicap(x), x[0] not in partners))[:2], 1):
         question = f"Is {host} silent to pings from {way[0]}?"
         yield ask(scene, f"ping-{number}", way, specs.ping(), "unanswered", question, yes, no)
