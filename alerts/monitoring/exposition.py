@@ -159,7 +159,7 @@ def _incidents() -> Iterator[GaugeMetricFamily]:
 
 def _findings(now: datetime) -> Iterator[GaugeMetricFamily]:
     counts = Counter(StoredFinding.objects.open().values_list("shown__cause", flat=True))
-    passed = DiagnosisPass.objects.values_list("time", flat=True).first()
+    passed = DiagnosisPass.objects.exclude(paths=0).values_list("time", flat=True).first()
     is_running = passed is not None and (now - passed).total_seconds() <= STOPPED_S
     findings = _gauge("findings_open", "Open findings", "cause")
     for cause in sorted({*counts, *(CAUSES if is_running else ())}):  # 0 would say that something is looking

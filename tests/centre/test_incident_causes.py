@@ -202,9 +202,12 @@ def test_prometheus_counts_no_findings_only_while_the_diagnosis_runs(centre):
     never = says_none()
     passed()
     running = says_none()
+    DiagnosisPass.objects.update(paths=0)
+    starved = says_none()
+    DiagnosisPass.objects.update(paths=20)
     centre.wait(600)
 
-    assert (never, running, says_none()) == (False, True, False)
+    assert (never, running, starved, says_none()) == (False, True, False, False)
 
 
 @pytest.mark.parametrize(("against", "severity"), [([], "unknown"), ([LONGER_ROUTE], "critical")])

@@ -95,6 +95,12 @@ def test_no_findings_is_not_said_when_nothing_is_looking(stack, page):
     expect(page.locator("#not-looking")).to_contain_text("not running")
     expect(page.locator("#open")).to_have_text("Not known.")
 
+    idle = {"findings": [], "checked_ago_s": 1, "checked_paths": 0}
+    page.route("**/api/v1/findings?*", lambda route: route.fulfill(json=idle))
+    page.reload()
+    expect(page.locator("#not-looking")).to_contain_text("No path has fresh results")
+    expect(page.locator("#open")).to_have_text("Not known.")
+
     page.route("**/api/v1/findings?*", lambda route: route.abort())
     page.reload()
     expect(page.locator("#offline")).to_contain_text("the server does not answer")

@@ -35,7 +35,8 @@ export function span({ since, until, opened, closed }) {
 }
 
 // Why no findings would mean nothing, if it would.
-export function notLooking({ checked_ago_s: ago }) {
+export function notLooking({ checked_ago_s: ago, checked_paths: paths }) {
   if (ago === null) return "The diagnosis has not run yet, so nothing is known of faults.";
-  return ago > OVERDUE_S ? `The diagnosis is not running: its last pass was ${lasting(0, 1000 * ago)} ago. New faults are not found, and those shown may have ended.` : null;
+  const why = ago > OVERDUE_S ? `The diagnosis is not running: its last pass was ${lasting(0, 1000 * ago)} ago.` : paths === 0 ? "No path has fresh results to diagnose." : null;
+  return why && `${why} New faults are not found, and those shown may have ended.`;
 }

@@ -48,7 +48,7 @@ function drawFindings() {
       element("div", { class: "muted" }, `#${one.id} · ${causeName(one.cause)} · `, element("a", { class: "in-text", href: one.page }, "Evidence")),
     ),
   );
-  const none = graph.at ? "None is on record for that time." : looking ? "None is open." : "Nothing is looking for faults, so none can be shown.";
+  const none = graph.at ? "None is on record for that time." : looking ? "None is open." : "Not known.";
   refill(byId("findings"), graph.findings.length ? graph.findings.map(row) : element("li", { class: "muted" }, none));
 }
 
