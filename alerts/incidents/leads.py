@@ -165,10 +165,13 @@ class Lead:
         metric = {name: grid.metric for name, grid in grids.items() if grid.metric in spoilt}
         near = [t for t in troubles if t.key.grid in metric and self._covers(t) and self._may_cause(t)]
         near.sort(key=lambda trouble: trouble.key)
-        plain = {t.ends: t.since for t in near if metric[t.key.grid] == spoilt[0] and t.ends in self.pairs}
+        plain = {t.ends: t for t in near if metric[t.key.grid] == spoilt[0] and t.ends in self.pairs}
         share, since = len(plain) / max(1, len(self.pairs)), self.since
         if share >= 0.5:  # the fault may be older than the results that were diagnosed
-            since = min(since, median_low(plain.values()))
+            usual = median_low(trouble.since for trouble in plain.values())
+            # A slow test reaches its paths one by one, so the first to show it did so long before most.
+            first = min(t.since for t in plain.values() if t.since >= usual - self.shape.lag_s(t))
+            since = min(since, usual, first + TOGETHER_S)
         return Claim(self, since, share, [trouble for trouble in near if trouble.since >= since - TOGETHER_S])
 
 

@@ -306,6 +306,18 @@ def test_a_broken_test_and_an_older_fault_are_not_blamed_on_the_link(centre):
     assert world.summaries() == ["Low throughput from h1 to h2", ON_CORE, "Failing bulk tests from h3 to h4"]
 
 
+def test_a_fault_older_than_its_finding_keeps_the_cells_that_a_slow_test_showed_first(centre):
+    world = World(centre, tests=OWAMP + BULK.replace("5m", "1h"), stride=30)
+    world.faults.append(lambda test, source, dest: (test, dest) == ("bulk", "h1") and {"throughput_bps": 1e6})
+    world.run(4 * 3600)
+    before = world.only()
+    Event.objects.update(to_deliver=False)
+    find([(x, "h1") for x in world.hosts[1:]], 600, cause="firewall", suspects=[], hosts=["h1"], confidence=None)
+    world.run(900)
+
+    assert (world.only()["id"], world.only()["cause"], told()) == (before["id"], "firewall", ["explained"])
+
+
 def test_a_vaguer_account_of_the_same_cells_is_no_second_incident(centre):
     world = World(centre, stride=6)
     lose(world)
