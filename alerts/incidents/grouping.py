@@ -74,6 +74,7 @@ class _Grouping:
         # A clock that was seen to jump is no less wrong once the jump is too old to be examined.
         self._likely = {x.id for x in diagnoses.leads if x.is_likely or (x.cause == "clock" and x.id in self._followed)}
         self._evidence, self._shape, self._groups = evidence, evidence.shape, list(groups)
+        self._dead = dead_hosts(evidence)
         self._joined = {key: joined for key, (_, joined) in homes.items() if joined}
         self._home: dict[Key, Group] = {}
         self._standing: set[Group] = set()  # whose finding needs no cell
@@ -89,8 +90,7 @@ class _Grouping:
                 self._at_site[site].append(trouble)
 
     def run(self) -> list[Group]:
-        dead = dead_hosts(self._evidence)
-        for cause in find_outages(self._evidence, dead):
+        for cause in find_outages(self._evidence, self._dead):
             self._follow(cause)
         claims = divide(self._diagnoses.leads, self._troubles, self._shape)
         # Those that have an incident first, so that a newcomer cannot take it over.
@@ -101,7 +101,7 @@ class _Grouping:
             if group.lead and not group.troubles and group not in self._standing:  # a later finding took its cells
                 group.causes = []
         explained = (t.route for group in self._groups if group.lead for t in group.troubles.values())
-        for cause in find_patterns(self._evidence, dead, explained):
+        for cause in find_patterns(self._evidence, self._dead, explained):
             self._follow(cause)
         for group in sorted(self._groups, key=lambda group: (-group.scope.strength, group.since)):
             if not group.causes and not group.merged_into:
@@ -174,7 +174,8 @@ class _Grouping:
         group = kin[0]
         if group.scope is not Scope.FINDING:
             for key in group.troubles.keys() - {trouble.key for trouble in troubles}:
-                if not group.troubles[key].muted:
+                # With no fresh results from a dead host's paths, the diagnosis could not have claimed them.
+                if not group.troubles[key].muted and self._dead.keys().isdisjoint(group.troubles[key].ends):
                     del group.troubles[key], self._home[key]
             group.scope, group.grids, group.since = Scope.FINDING, frozenset(), min(group.since, claim.since)
         for other in kin[1:]:

@@ -318,6 +318,21 @@ def test_a_fault_older_than_its_finding_keeps_the_cells_that_a_slow_test_showed_
     assert (world.only()["id"], world.only()["cause"], told()) == (before["id"], "firewall", ["explained"])
 
 
+def test_a_bad_cell_that_a_dead_host_left_behind_is_no_news_when_the_cause_is_found(centre):
+    world = World(centre, tests=OWAMP + BULK.replace("5m", "20m"), stride=12)
+    world.lose(30, lambda source, dest: dest == "h1")
+    world.faults.append(lambda test, source, dest: (test, dest) == ("bulk", "h1") and {"throughput_bps": 1e6})
+    world.run(3000)
+    world.dead, world.stride = {"h2"}, 6
+    world.run(480)
+    before = [one["id"] for one in world.incidents()]
+    Event.objects.update(to_deliver=False)
+    find([(x, "h1") for x in world.hosts[2:]], 600)
+    world.run(360)
+
+    assert ([one["id"] for one in world.incidents()], told()) == (before, ["explained"])
+
+
 def test_a_vaguer_account_of_the_same_cells_is_no_second_incident(centre):
     world = World(centre, stride=6)
     lose(world)
