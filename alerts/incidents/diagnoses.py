@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from datetime import datetime, timedelta
 
-from alerts.findings.life import USUAL
+from alerts.findings.life import REMOVED, USUAL
 from alerts.findings.models import DiagnosisPass, StoredFinding
 from alerts.findings.naming import current_names
 from alerts.incidents.leads import Diagnoses, Lead
@@ -24,8 +24,10 @@ def read_diagnoses(catalog: Catalog, shape: Shape, followed: Collection[int], no
     passed = DiagnosisPass.objects.values_list("time", flat=True).first()
     found = Diagnoses(passed.timestamp() if passed else None, _leads(shape, now))
     closed = set(followed) - {lead.id for lead in found.leads}
-    outlasted = StoredFinding.objects.filter(id__in=closed, shown__against__contains=[USUAL])
-    found.unmended = set(outlasted.values_list("id", flat=True))
+    notes = dict(StoredFinding.objects.filter(id__in=closed).values_list("id", "shown__against"))
+    found.unmended = {number for number, against in notes.items() if USUAL in against}
+    found.unmeasured = {number for number, against in notes.items() if REMOVED in against}
+    found.unmeasured.update(lead.id for lead in found.leads if not lead.pairs)
     if not found.leads:
         return found
     found.names, found.heirs = current_names(catalog.mesh), _heirs(closed)

@@ -182,6 +182,7 @@ class Diagnoses:
     names: Names = field(default_factory=Names)
     heirs: dict[int, int] = field(default_factory=dict)  # of findings that were merged
     unmended: set[int] = field(default_factory=set)  # closed only because they had become the usual state
+    unmeasured: set[int] = field(default_factory=set)  # their paths have left the mesh
     muted: set[int] = field(default_factory=set)  # all their cells are in maintenance
     just_resolved: set[int] = field(default_factory=set)  # their incident has ended, and they may not have caught up
 

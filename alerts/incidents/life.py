@@ -109,12 +109,20 @@ class Step:
         if self._has_passed(incident.clear_since, _CLEAR):
             close(incident, Incident.State.RESOLVED, incident.clear_since)
             lasted = format_seconds(round((incident.clear_since - incident.since).total_seconds()))
-            gone = incident.grids and self._evidence.shape.mesh.grids.keys().isdisjoint(incident.grids)
-            gone = gone or self._group.withdrawn or not set(incident.hosts) <= self._evidence.shape.of_host.keys()
-            text = f"No longer measured, after {lasted}." if gone else f"Clear after {lasted}."
-            if not gone and not incident.worst and self._group.finding in self._diagnoses.unmended:
-                text = f"After {lasted} the results show nothing else to compare with. It is not known to be mended."
-            self._record(Kind.RESOLVED, text, deliver=incident.announced is not None)
+            self._record(Kind.RESOLVED, self._how_it_ended(lasted), deliver=incident.announced is not None)
+
+    def _how_it_ended(self, lasted: str) -> str:
+        incident, shape, finding = self.incident, self._evidence.shape, self._group.finding
+        gone = incident.grids and shape.mesh.grids.keys().isdisjoint(incident.grids)
+        gone = gone or self._group.withdrawn or not set(incident.hosts) <= shape.of_host.keys()
+        if gone or finding in self._diagnoses.unmeasured:
+            return f"No longer measured, after {lasted}."
+        if not incident.worst:  # no cell showed it, so none can show that it is over
+            if finding in self._diagnoses.unmended:
+                return f"After {lasted} the results show nothing else to compare with. It is not known to be mended."
+            if any(lead.id == finding for lead in self._diagnoses.leads):
+                return f"After {lasted} finding {finding} no longer shows sure harm. It is not known to be mended."
+        return f"Clear after {lasted}."
 
     def _follow_findings(self) -> None:
         incident, group, lead = self.incident, self._group, self._group.lead

@@ -9,7 +9,7 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from alerts.diagnosis.finding import Finding, Link
-from alerts.findings.life import USUAL
+from alerts.findings.life import REMOVED, USUAL
 from alerts.findings.models import DiagnosisPass, StoredFinding
 from alerts.incidents.correlate import correlate
 from alerts.incidents.models import Event, Incident
@@ -331,6 +331,30 @@ def test_a_bad_cell_that_a_dead_host_left_behind_is_no_news_when_the_cause_is_fo
     world.run(360)
 
     assert ([one["id"] for one in world.incidents()], told()) == (before, ["explained"])
+
+
+@pytest.mark.parametrize(
+    ("how", "words"),
+    [
+        ("is mended", "Clear after"),
+        ("is doubted", "It is not known to be mended."),
+        ("loses its paths", "No longer measured"),
+        ("loses its paths and closes", "No longer measured"),
+    ],
+)
+def test_an_incident_with_no_bad_cell_is_called_clear_only_if_its_fault_has_gone(centre, how, words):
+    world = World(centre, stride=6)
+    found = find([("h1", "h6"), ("h6", "h2")])
+    world.run(240)
+    if "paths" in how:
+        centre.apply(world.text.replace("mesh: all", "mesh: [h1, h2, h3, h4, h5]"))
+    if how == "is doubted":
+        revise(found, confidence=0.3)
+    elif how != "loses its paths":
+        revise(found, against=[REMOVED] * ("paths" in how)), end(found)
+    world.run(180)
+
+    assert words in Event.objects.get(kind="resolved").text
 
 
 def test_a_vaguer_account_of_the_same_cells_is_no_second_incident(centre):
