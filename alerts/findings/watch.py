@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime
 
 from alerts.diagnosis.finding import Finding
-from alerts.diagnosis.observed import pair_of, when
+from alerts.diagnosis.observed import Pair, pair_of, when
 from alerts.findings.life import Watch
 from alerts.findings.window import PROBES, Scope
 from probes.catalog import SeriesInfo
@@ -14,6 +14,7 @@ from probes.results import Result
 _FRESH = 3  # intervals, as for a stale cell
 _MOST_ASKED = 200  # of a finding's pairs
 _OF_TCP = ("firewall", "window-limited", "cpu-limited", "rate-limited", "small-buffers")
+_IN_TRACES = ("route-change", "mtu", "host-down")
 
 
 def newest_of(results: Iterable[Result], scope: Scope) -> dict[int, float]:
@@ -44,13 +45,20 @@ class Watcher:
         series = [x for x in self._scope.series if x.kind in PROBES] or self._scope.series
         return len({(info.source, info.dest) for info in series if self._is_fresh(info)})
 
+    def _able(self, pairs: Iterable[Pair], cause: str) -> list[SeriesInfo]:
+        """The series of these pairs that could show such a fault."""
+        series = self._scope.on(pairs)
+        if cause in _OF_TCP:
+            return [info for info in series if info.kind == "throughput"]
+        return [info for info in series if info.kind != "trace" or cause in _IN_TRACES]
+
     def watch(self, finding: Finding) -> Watch:
-        pairs = finding.pairs
-        series = self._scope.on(pairs[:: 1 + len(pairs) // _MOST_ASKED]) or self._scope.on(pairs)
+        pairs, cause = finding.pairs, finding.cause
+        series = self._able(pairs[:: 1 + len(pairs) // _MOST_ASKED], cause) or self._able(pairs, cause)
         if not series:
             return "removed"
-        kinds = ("throughput",) if finding.cause in _OF_TCP else PROBES
-        kinds = ("throughput", "trace") if finding.cause == "mtu" else kinds
+        kinds = ("throughput",) if cause in _OF_TCP else PROBES
+        kinds = ("throughput", "trace") if cause == "mtu" else kinds
         fresh: dict[tuple[str, str], bool] = defaultdict(bool)
         for info in [x for x in series if x.kind in kinds] or series:
             fresh[info.source, info.dest] |= self._is_fresh(info)

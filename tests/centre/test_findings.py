@@ -192,6 +192,17 @@ def test_taking_its_paths_out_of_the_mesh_closes_a_finding_and_says_so(live):
     assert [one["against"][-1] for one in live.findings("all")] == [life.REMOVED]
 
 
+def test_loss_is_not_said_to_have_faded_when_only_traces_are_left_to_show_it(live):
+    live.plant("link-loss", 0, size=0.01)
+    assert len(live.until(10)) == 1
+
+    live.tests = TESTS.splitlines(keepends=True)[1]
+    live.apply(live.network.hosts)
+
+    assert live.until(11) == []
+    assert [one["against"][-1] for one in live.findings("all")] == [life.REMOVED]
+
+
 def test_a_new_route_that_stays_becomes_the_usual_one(live):
     live.plant("route-change", 0)
     (first,) = live.until(15)
