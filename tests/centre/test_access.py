@@ -16,12 +16,15 @@ WRITES = [
     ("POST", "/api/v1/hosts/a/token"),
     ("POST", "/api/v1/tokens"),
     ("POST", "/api/v1/runs"),
+    ("POST", "/api/v1/findings/1/tests"),
+    ("PUT", "/api/v1/names"),
     ("POST", "/api/v1/agent/check-in"),
 ]
 READS = ["/", "/wall", "/grids/loss", "/pairs/a/b", "/calendar", "/hosts/a", "/api/v1/calendar", "/api/v1/hosts/a"]
 READS += [
     f"/api/v1/{path}" for path in ("grids", "grids/loss", "wall", "results", "pairs/a/b", "hosts", "openapi.json")
 ]
+READS += ["/findings", "/topology", "/api/v1/findings", "/api/v1/topology", "/api/v1/names"]
 
 
 def read_token(centre):

@@ -18,7 +18,7 @@ from probes.simulation.measure import measure
 from probes.simulation.world import World
 from probes.storage import paths
 from tests.centre.conftest import START, result
-from tests.centre.people import audited
+from tests.centre.people import audited, person
 from tests.centre.test_findings import BULK, PMTU, TESTS, Live
 
 MESH = """\
@@ -113,6 +113,18 @@ def test_one_click_narrows_the_suspects_and_is_audited_once(desk):
     assert "21 of 1,000 packets lost" in " ".join(finding.evidence)
     assert confirming.with_test_results(StoredFinding.objects.get(), LOSS) == finding
     assert audited(desk.centre, "actor", "target", action="finding") == [("admin", f"finding {desk.number}")]
+
+
+def test_only_an_operator_with_the_pages_token_starts_tests_or_names_hops(desk):
+    viewer, operator = (person(desk.centre, role) for role in ("viewer", "operator"))
+    agent, token = desk.centre.agent("a"), operator.csrf
+
+    for method, path in (("POST", f"findings/{desk.number}/tests"), ("PUT", "names")):
+        operator.csrf = ""
+        refused = [one.write(method, path, names=[]) for one in (viewer, operator)]
+        assert [one.status_code for one in (*refused, agent.generic(method, f"/api/v1/{path}"))] == [403] * 3
+        operator.csrf = token
+        assert operator.write(method, path, names=[]).status_code == 200
 
 
 def test_a_refusal_is_no_evidence(desk):
