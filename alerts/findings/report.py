@@ -8,6 +8,7 @@ from msgspec.structs import asdict
 from alerts.cells import NotFound
 from alerts.diagnosis.finding import Finding
 from alerts.diagnosis.names import Names
+from alerts.findings.life import OLDER
 from alerts.findings.models import StoredFinding
 
 
@@ -18,6 +19,7 @@ class FindingReport(Finding, frozen=True, kw_only=True):
     changed: datetime
     closed: datetime | None
     merged_into: int | None
+    may_be_older: bool  # than `since`, which is only that of the oldest results examined
     suspect_names: list[str]  # one for each of `suspects`
     page: str
 
@@ -38,6 +40,7 @@ def report(stored: StoredFinding, names: Names) -> FindingReport:
         changed=stored.changed,
         closed=stored.closed,
         merged_into=stored.merged_into_id,
+        may_be_older=OLDER in finding.evidence,
         suspect_names=[names.link(link) for link in finding.suspects],
         page=f"/findings/{stored.id}",
     )

@@ -108,6 +108,13 @@ def test_a_finding_keeps_its_number_and_onset_and_closes_soon_after_its_fault(li
     assert (closed["state"], minute_of(closed["until"])) == ("closed", pytest.approx(100.5, abs=1.1))
 
 
+@pytest.mark.parametrize(("start", "older"), [(-100, True), (-20, False)])
+def test_an_onset_at_the_edge_of_the_window_is_marked_as_a_bound(live, start, older):
+    live.plant("link-loss", start, size=0.01)
+
+    assert [one["may_be_older"] for one in live.until(0)] == [older]
+
+
 def test_a_fault_that_comes_back_reopens_its_finding_and_takes_longer_to_close(live):
     live.plant("link-loss", 0, 10, size=0.02)
     live.plant("link-loss", 20, 26, size=0.02)

@@ -107,6 +107,18 @@ def test_no_findings_is_not_said_when_nothing_is_looking(stack, page):
     expect(page.locator("#open")).to_contain_text("Not known")
 
 
+def test_the_list_counts_links_as_the_summary_does_and_gives_a_bound_as_a_bound(stack, page):
+    answer = stack.centre.call("GET", "findings")
+    steps = [("a", "c"), ("b", "c"), ("c", "d")]
+    answer["findings"][0] |= {"suspects": [{"from": x, "to": y} for x, y in steps], "may_be_older": True}
+    answer["findings"][0] |= {"suspect_names": list(map(" → ".join, steps))}
+    page.route("**/api/v1/findings?*", lambda route: route.fulfill(json=answer))
+    page.goto(f"{stack.url}/findings")
+
+    expect(page.locator("#open")).to_contain_text("Links a → c, c → d")
+    expect(page.locator("#open")).to_contain_text("or earlier (at least")
+
+
 def test_a_family_without_traces_says_so(stack, page):
     page.goto(f"{stack.url}/topology?ip=6")
 

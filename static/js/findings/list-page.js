@@ -10,8 +10,10 @@ const MOST_PLACES = 3;
 const byId = (id) => document.getElementById(id);
 const before = new URLSearchParams(location.search).get("before")?.match(/^\d{1,15}$/)?.[0];
 
-function place({ suspect_names: names, hosts }) {
-  const every = [...new Set(names.length ? names : hosts)];
+// The steps into one address are one link, as in the summary.
+function place({ suspects, suspect_names: names, hosts }) {
+  const links = names.filter((_, at) => !suspects[at].to || suspects.findIndex(({ to }) => to === suspects[at].to) === at);
+  const every = [...new Set(names.length ? links : hosts)];
   const listed = `${every.slice(0, MOST_PLACES).join(", ")}${every.length > MOST_PLACES ? `, and ${every.length - MOST_PLACES} more` : ""}`;
   return every.length ? `${names.length ? (every.length > 1 ? "Links" : "Link") : every.length > 1 ? "Hosts" : "Host"} ${listed}` : "";
 }

@@ -31,15 +31,16 @@ function pairUrl([source, dest]) {
 }
 
 function drawFacts() {
-  const { state, cause, since, until, opened, closed, confidence, pairs, merged_into: into } = finding;
+  const { state, cause, since, until, opened, closed, confidence, pairs, merged_into: into, may_be_older: older } = finding;
   const fact = (name, ...value) => element("div", {}, element("dt", {}, name), element("dd", {}, ...value));
   const end = until ?? closed;
+  const age = older ? "or earlier" : since && (end ? `lasted ${lasting(since, end)}` : `${lasting(since)} ago`);
   refill(byId("summary"), findingMark(finding), element("span", {}, finding.summary));
   refill(
     byId("facts"),
     fact("Cause", causeName(cause)),
     fact("State", into ? element("a", { href: `/findings/${into}` }, `Merged into finding ${into}`) : state === "open" ? "Open" : "Closed"),
-    fact("Began", ...(since ? [moment(since), element("span", { class: "muted" }, end ? `lasted ${lasting(since, end)}` : `${lasting(since)} ago`)] : ["Not known"])),
+    fact("Began", ...(since ? [moment(since), element("span", { class: "muted" }, age)] : ["Not known"])),
     end ? fact(until ? "Ended" : "Closed", moment(end)) : null,
     fact("Found", moment(opened)),
     confidence === null ? null : fact("Sure of the place", sureness(confidence)),

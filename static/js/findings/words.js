@@ -28,10 +28,11 @@ export function findingMark({ state }) {
 export const sureness = (confidence) => (confidence > 0.99 ? "over 99%" : `${Math.round(100 * confidence)}%`);
 
 // Where the onset is not known, the time at which it was found must not pass for it.
-export function span({ since, until, opened, closed }) {
+export function span({ since, until, opened, closed, may_be_older: older }) {
   const end = until ?? closed;
   if (!since) return `Found ${moment(opened)}${end ? `, ended ${moment(end)}` : ""}`;
-  return end ? `${moment(since)}, for ${lasting(since, end)}` : `Since ${moment(since)} (${lasting(since)})`;
+  const [start, length] = [`${moment(since)}${older ? " or earlier" : ""}`, `${older ? "at least " : ""}${lasting(since, end ?? Date.now())}`];
+  return end ? `${start}, for ${length}` : `Since ${start} (${length})`;
 }
 
 // Why no findings would mean nothing, if it would.
