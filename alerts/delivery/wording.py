@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from alerts.delivery.letter import Item, Letter, link
 from alerts.incidents.models import rank
+from alerts.diagnosis.finding import sureness
 from alerts.incidents.report import Report
 from probes.text import plural
 from probes.units import format_seconds
@@ -87,7 +88,7 @@ def diagnosed(incident: Report) -> dict[str, str]:
     """Once it is over, only what it was."""
     if not (found := incident.diagnosis):
         return {}
-    sure = f" (confidence {found.confidence:.0%})" if found.confidence is not None and found.place else ""
+    sure = f" (confidence {sureness(found.confidence)})" if found.confidence is not None and found.place else ""
     facts = {"Cause": f"{incident.cause}: {found.summary}", "Place": found.place + sure}
     if incident.state == "open":
         facts |= {"Evidence": _sentences(found.evidence), "Against": _sentences(found.against)}

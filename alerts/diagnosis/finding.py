@@ -12,6 +12,11 @@ class Link(Struct, frozen=True):
     end: str | None = field(name="to")
 
 
+def sureness(confidence: float) -> str:
+    """Never 100%: it is an estimate."""
+    return "over 99%" if confidence > 0.99 else f"{confidence:.0%}"
+
+
 class Finding(Struct, frozen=True, kw_only=True):
     """One fault."""
 

@@ -37,7 +37,8 @@ def _links(suspects: Sequence[Link], names: Names) -> str:
         families.setdefault(":" in (link.start or link.end or ""), {})[names.link(link)] = None
     links = min([list(families[family]) for family in sorted(families)], key=len)
     if len(links) == 1:
-        return f"the link {links[0]}"
+        is_unnamed = links[0].startswith(f"{names.hop(None)} → ")
+        return f"the link from {links[0].replace(' → ', ' to ', 1)}" if is_unnamed else f"the link {links[0]}"
     return f"one of {len(links)} links: {', '.join(links[:_MOST_LINKS])}{' and others' * (len(links) > _MOST_LINKS)}"
 
 

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 
 from msgspec import Struct
 
-from alerts.diagnosis.finding import Finding, Link
+from alerts.diagnosis.finding import Finding, Link, sureness
 from probes.results import SERVICE_KINDS, Result
 from probes.text import one_line, plural
 from probes.units import format_seconds
@@ -90,7 +90,7 @@ def details(finding: Finding, link_names: Sequence[str] = ()) -> list[str]:
     parts: dict[str, Sequence[str | None]] = {
         "Link" if len(finding.suspects) == 1 else "Links": links,
         "Hosts": [_listed(finding.hosts)],
-        "Confidence": [] if sure is None else ["over 99%" if sure > 0.99 else f"{sure:.0%}"],
+        "Confidence": [] if sure is None else [sureness(sure)],
         "When": [", ".join(when)],
         "Paths": [_listed(f"{source}→{dest}" for source, dest in finding.pairs)],
         "Evidence": finding.evidence,

@@ -1,5 +1,6 @@
 // One incident: its cells and its timeline stay fresh, and its forms are left alone while someone types.
 import { element, firstData, mark, pairUrl, refill } from "./dom.js";
+import { sureness } from "./findings/words.js";
 import { badges, findingLinks, severityMark, span, stoppedScheduler, ticketLink } from "./incident-list.js";
 import { poll } from "./poll.js";
 import { moment, plural } from "./time.js";
@@ -32,7 +33,7 @@ function drawCause(incident) {
   const sentence = (text) => (text.endsWith(".") ? text : `${text[0].toUpperCase()}${text.slice(1)}.`);
   const row = (name, ...parts) => (parts.some(Boolean) ? [element("dt", {}, name), parts.map((part) => element("dd", {}, part))].flat() : []);
   const { summary, place, confidence, evidence = [], against = [], cost, next_step: next } = diagnosis ?? {};
-  const sure = confidence ? element("span", { class: "muted" }, ` · confidence ${Math.round(100 * confidence)}%`) : null;
+  const sure = confidence ? element("span", { class: "muted" }, ` · confidence ${sureness(confidence)}`) : null;
   const noneBad = diagnosis && state === "open" && incident.paths && cells.every(({ left }) => left);
   byId("cause").hidden = !findings.length;
   refill(

@@ -76,7 +76,7 @@ def test_a_core_link_is_one_incident_and_one_notice_that_names_it(centre, settin
             passed()
             world.run(10)
         world.run(90)
-        found = find()
+        found = find(confidence=0.9996)
         passed()
         world.run(400)
         incident, checks = world.only("all"), [centre.nagios(x)[1] for x in ("owamp-loss/h1/h2", "owamp-loss")]
@@ -95,6 +95,7 @@ def test_a_core_link_is_one_incident_and_one_notice_that_names_it(centre, settin
     assert data["incident"]["diagnosis"]["page"] == f"https://mesh.example.net/findings/{found.id}"
     for words in ("Cause: link-loss", "90 of 1,800", "Cost to TCP: 1 Mbit/s", "Next step: Clean lon|r1.", "/findings/"):
         assert words in data["message"]
+    assert "(confidence over 99%)" in data["message"]
     notes = manager.bodies[0][0]["annotations"]
     assert (notes["summary"], notes["cause"], notes["next_step"]) == (summary, "link-loss", "Clean lon|r1.")
     assert [body["title"] for body in chat.bodies] == [f"[CRITICAL] {summary.replace('|', '¦')}"]
@@ -114,6 +115,14 @@ def test_two_links_are_two_incidents_and_other_cells_a_third(centre):
         "Packet loss from h6 to h1",
     ]
     assert world.incidents()[0]["id"] == before["id"]
+
+
+def test_a_link_from_a_silent_hop_reads_as_a_sentence(centre):
+    world = World(centre, 3, stride=6)
+    find(OVER_CORE[:1], suspects=[Link(None, "198.51.100.2")])
+    world.run(10)
+
+    assert world.summaries() == ["Packet loss on the link from a silent hop to h2"]
 
 
 def test_a_late_or_changed_cause_is_told_once_and_the_incident_keeps_its_number_and_owner(centre):
