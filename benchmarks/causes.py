@@ -61,7 +61,7 @@ def is_placed(world: World, fault: Fault, finding: Finding) -> bool:
     return bool(ends & addresses) or (far in world.network.silent and None in ends) or far in finding.hosts
 
 
-def main(first_seed: int = 5000, networks: int = 30) -> None:
+def main(first_seed: int = 7000, networks: int = 30) -> None:
     print("| Planted (simulated) | Faults | Named | And placed | Other findings |\n|---|---|---|---|---|")
     for row in (*CAUSES, "two at once", "healthy"):
         faults = named = placed = 0

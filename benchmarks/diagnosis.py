@@ -151,7 +151,7 @@ def main() -> None:
 
 
 @main.command()
-@click.option("--first-seed", default=1000, help="Seeds below 1000 were used for tuning.")
+@click.option("--first-seed", default=3000, help="Seeds below 1000 were used for tuning.")
 @click.option("--sizes", default="16x60,24x25,32x10,50x3,100x2", help="Hosts x networks of each kind.")
 @click.option("--kind", "kinds", type=click.Choice(KINDS), multiple=True, default=KINDS)
 def accuracy(first_seed: int, sizes: str, kinds: tuple[str, ...]) -> None:
