@@ -37,6 +37,12 @@ def first_start(stack):
         return sorted(one["cause"] for one in answer["findings"] if {x[0] for x in one["pairs"]} != {"lon"})
 
     eventually(causes, ["firewall", "host-down", "link-loss", "mtu"])
+
+    def explained():
+        current = (one for one in incidents(stack) if one["state"] == "open" and "London" not in one["sites"])
+        return {one["id"]: bool(one["cause"]) for one in current}
+
+    eventually(explained, {one["id"]: True for one in live.values()})  # and no fault has gained a second incident
     listed = meshglass("findings", "--data", stack.data.path).stdout
     assert listed.startswith("SIMULATED") and "tll is down" in listed
 
