@@ -48,10 +48,16 @@ def nagios_statuses(lab, source, dest):
     return theirs.returncode, plugin("-u", lab.url, "-g", "loss", "-s", source, "-d", dest).returncode
 
 
+def blamed(lab):
+    findings = lab.centre.call("GET", "findings")["findings"]
+    return {(one["cause"], at) for one in findings for at in (*one["hosts"], *(x["to"] for x in one["suspects"]))}
+
+
 def test_loss_on_one_link_one_way_is_found_counted_shown_and_cleared(lab):
     with browser_page() as page:
         page.goto(f"{lab.url}/grids/loss")
         do(lab, "loss", "r2", "r3", "5%", "--owamp-only")
+        do(lab, "clock", "h2", "8ms")
 
         for grid in ("loss", "loss-v6"):
             eventually(lambda grid=grid: states(lab, grid), all_ok_but(EASTWARD, "critical"))
@@ -66,6 +72,7 @@ def test_loss_on_one_link_one_way_is_found_counted_shown_and_cleared(lab):
         assert max(filter(None, lines["h1 → h3"])) > 1
         assert not any(lines["h3 → h1"])
 
+    eventually(lambda: blamed(lab) >= {("link-loss", "198.51.100.6"), ("clock", "h2")}, True)
     do(lab, "repair")
     for grid in ("loss", "loss-v6"):
         eventually(lambda grid=grid: states(lab, grid), all_ok_but())
@@ -121,6 +128,19 @@ def test_a_rate_limit_turns_throughput_red_and_runs_never_overlap(lab):
     assert len(runs) >= 12
     for (hosts, start, length), (other_hosts, later, _) in combinations(runs, 2):
         assert not set(hosts) & set(other_hosts) or start + length < later
+
+
+def test_a_black_hole_takes_large_packets_only_and_says_nothing(running_lab):
+    def ping(size):
+        command = ["ping", "-n", "-c", "1", "-W", "1", "-M", "do", "-s", size, "203.0.113.2"]
+        return meshglass("lab", "exec", "--data", running_lab.data.path, "h1", "--", *command)
+
+    do(running_lab, "black-hole", "r2", "r3")
+    small, large = ping("56"), ping("1472")
+    do(running_lab, "repair")
+
+    assert (small.returncode, large.returncode, ping("1472").returncode) == (0, 1, 0)
+    assert "error" not in large.stdout
 
 
 def test_load_balancing_draws_no_false_path(running_lab):
