@@ -9,8 +9,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from alerts.delivery.letter import Item, Letter, link
-from alerts.incidents.models import rank
 from alerts.diagnosis.finding import sureness
+from alerts.incidents.models import rank
 from alerts.incidents.report import Report
 from probes.text import plural
 from probes.units import format_seconds

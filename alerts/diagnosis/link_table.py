@@ -139,7 +139,8 @@ class Rows:
 
     def _binned(self) -> NDArray[np.int16]:
         since = self.time - self.time.min(initial=math.inf)
-        return (since // max(self.every_s, since.max(initial=0) / _MOST_BINS)).astype(np.int16)
+        bins: Floats = since // max(self.every_s, since.max(initial=0) / _MOST_BINS)
+        return bins.astype(np.int16)
 
     def over(self, part: int) -> Ints:
         return self._by_part[self._bounds[part] : self._bounds[part + 1]]

@@ -38,7 +38,8 @@ def _tally(others: list[_Other], own_is_bad: bool) -> dict[str, Any]:
 def _others(view: Scene, paths: Paths, own: int) -> list[_Other]:
     states = {ord(letter): state for state, letter in LETTERS.items()}
     judged = paths[(view.good | view.bad)[paths] & (paths != own)]
-    return [(*view.graph.routes.pairs[place], states[view.letters[place]]) for place in judged.tolist()]
+    places: list[int] = judged.tolist()
+    return [(*view.graph.routes.pairs[place], states[view.letters[place]]) for place in places]
 
 
 def _link(view: Scene, step: Step, own: int, own_is_bad: bool) -> dict[str, Any]:
