@@ -4,6 +4,7 @@ import pytest
 from django.utils import timezone
 
 from alerts.incidents.grouping import Group, regroup
+from alerts.incidents.leads import Diagnoses
 from alerts.incidents.models import Event
 from alerts.incidents.troubles import Evidence, Key, Route, Scope, Shape, Trouble
 from probes.catalog import current_catalog
@@ -126,4 +127,4 @@ def test_a_pattern_whose_cells_all_stay_in_an_old_incident_opens_no_empty_one(ce
     old = Group(Scope.PATHS, now - 3600, id=1, announced=True)
     evidence = Evidence(Shape(catalog.mesh, routes.values()), now, troubles)
 
-    assert regroup(evidence, [old], {trouble.key: (old, old.since) for trouble in troubles}) == [old]
+    assert regroup(evidence, Diagnoses(), [old], {trouble.key: (old, old.since) for trouble in troubles}) == [old]
