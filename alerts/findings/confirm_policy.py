@@ -9,6 +9,7 @@ from alerts.diagnosis.trials.trial import Plan
 from alerts.findings import confirming
 from alerts.findings.confirm_rounds import UNDER_WAY, Status, trial_of
 from alerts.findings.models import ConfirmingTest, StoredFinding
+from alerts.maintenance.active import read_cover
 from probes.catalog import current_catalog
 from probes.locks import Lock, hold, try_to_hold
 from probes.mesh.model import Confirming
@@ -37,6 +38,14 @@ def covers(policy: Confirming, stored: StoredFinding) -> bool:
     return policy.automatic and (not policy.causes or stored.diagnosed["cause"] in policy.causes)
 
 
+def _in_maintenance(plan: Plan, now: datetime) -> bool:
+    """Tests of a path that is being worked on would only mislead."""
+    cover, catalog = read_cover(now.timestamp()), current_catalog()
+    series = [info for trial in plan.trials for info in catalog.between(trial.source, trial.dest)]
+    grids = catalog.mesh.grids.values()
+    return any(info.id in cover.mask(grid) for info in series for grid in grids if grid.test == info.test)
+
+
 @transaction.atomic
 def start_due(now: datetime) -> tuple[int, Plan] | None:
     """The finding whose tests it began, if any, with their plan."""
@@ -49,7 +58,7 @@ def start_due(now: datetime) -> tuple[int, Plan] | None:
     untried = StoredFinding.objects.open().filter(opened__lte=now - timedelta(seconds=policy.after_s), tests=None)
     for stored in [one for one in untried.order_by("-id") if covers(policy, one)][:_MOST_CONSIDERED]:
         plan = confirming.plan_for(stored, now)
-        if not plan.trials or plan.absent or over_budget(policy, plan, now):
+        if not plan.trials or plan.absent or over_budget(policy, plan, now) or _in_maintenance(plan, now):
             continue
         if confirming.start(stored.id, ASKER, now, chosen=plan):
             return stored.id, plan

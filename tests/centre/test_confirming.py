@@ -240,6 +240,18 @@ def test_the_policy_tests_each_finding_once_within_its_budget(centre, policy, ro
     assert len(audited(centre, "target", action="finding")) == rounds
 
 
+def test_the_policy_waits_for_the_end_of_maintenance(centre):
+    set_up(centre, mesh=MESH + "confirming: {automatic: true, after: 0s}\n")
+    window = {"hosts": ["b"], "duration": "10s", "reason": "work"}
+    centre.admin.post("/api/v1/maintenance", window, "application/json")
+
+    confirm_by_policy()
+    assert not ConfirmingTest.objects.exists()
+    centre.wait(11)
+    confirm_by_policy()
+    assert ConfirmingTest.objects.exists()
+
+
 @pytest.mark.parametrize("cause", ["link-loss", "window-limited", "rate-limited", "host-down", "mtu"])
 def test_a_simulated_fault_is_found_and_then_confirmed(centre, cause):
     live = Live(centre, tests=TESTS + BULK.replace("1h", "15m") + PMTU)

@@ -148,7 +148,7 @@ def revised(finding: Finding, basis: Basis, answers: Sequence[Answer], asked: da
         summary=summary,
         suspects=found.suspects,
         confidence=_confidence(finding.confidence, found),
-        evidence=finding.evidence + verdict * (not doubtful) + evidence,
+        evidence=verdict * (not doubtful) + finding.evidence + evidence,  # notices quote only the first few
         against=verdict * doubtful + against,
         next_step=_next_step(finding, found, where, answers),
     )
