@@ -217,6 +217,8 @@ def _where_set(cell: Cell, level: Level) -> str:
 def _why_quiet(cell: Cell, catalog: Catalog, agents: Mapping[str, Host], now: float) -> str | None:
     series = cell.series
     if catalog.runner(series) is None:
+        if catalog.is_measured(series):
+            return "its results must come from perfSONAR, through an archiver"
         return "no agent can run this test" + (
             "" if series.kind in ("latency", "throughput") else f" from {series.source}"
         )

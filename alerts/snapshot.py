@@ -74,7 +74,7 @@ def layout_of(catalog: Catalog, test: str) -> Layout:
     blank = bytearray(NOT_TESTED.encode() * len(rows) * len(columns))
     for position in positions.values():
         blank[position] = ord(LETTERS["pending"])
-    unrunnable = [positions[info.id] for info in series if catalog.runner(info) is None]
+    unrunnable = [positions[info.id] for info in series if not catalog.is_measured(info)]
     return _layouts(catalog).setdefault(test, Layout(list(rows), list(columns), positions, bytes(blank), unrunnable))
 
 

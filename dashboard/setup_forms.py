@@ -54,7 +54,7 @@ _HOST = [
     Field("label", "Label", "Shown on grids, in place of the name"),
     Field("site", "Site", "Joins the hosts of one place"),
     Field("region", "Region", "Groups sites on large grids"),
-    Field("agent", "Runs an agent", "No: its peers measure it", _YES_NO),
+    Field("agent", "Runs an agent", "No: its peers measure it", _YES_NO | {"perfsonar": "No, it runs perfSONAR"}),
     Field("local", "On the centre's machine", "Then meshglass up runs its agent", _YES_NO, more=True),
     Field("capacity", "Capacity", "Like 10Gbps", more=True),
     Field("machine", "Machine", "Hosts of one machine take turns", more=True),

@@ -5,6 +5,7 @@ from django.utils import timezone
 
 from alerts.diagnosis.trials import words
 from alerts.findings import confirm_policy
+from alerts.imports import following
 from dashboard import audit_log
 
 
@@ -20,3 +21,9 @@ def confirm_by_policy() -> None:
         if begun := confirm_policy.start_due(timezone.now()):
             detail = f"by {confirm_policy.ASKER}: {words.for_audit(begun[1])}"
             audit_log.record(None, None, "finding.confirm", f"finding {begun[0]}", detail)
+
+
+@shared_task(name="meshglass.follow")  # type: ignore[untyped-decorator]
+def follow() -> None:
+    if changes := following.check(timezone.now(), only_if_due=True):
+        audit_log.record(None, None, "mesh.apply", ", ".join(following.state().urls), "; ".join(changes))

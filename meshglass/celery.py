@@ -19,6 +19,7 @@ _EVERY_S = {
     "meshglass.push_passive": 10,
     "meshglass.confirm": 2,
     "meshglass.confirm_by_policy": 20,
+    "meshglass.follow": 30,
 }
 
 app = Celery(

@@ -79,6 +79,9 @@ class Catalog:
     def runner(self, info: SeriesInfo) -> str | None:
         return self.mesh.runner(info.kind, info.source, info.dest)
 
+    def is_measured(self, info: SeriesInfo) -> bool:
+        return self.mesh.is_measured(info.kind, info.source, info.dest)
+
 
 _cached = Catalog(None, Mesh(), [])
 _loading = threading.Lock()

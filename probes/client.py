@@ -41,7 +41,7 @@ class Centre:
                 method, f"{self.url}/api/v1/{path}", data=data, timeout=(5, timeout_s), allow_redirects=False
             )
         except requests.RequestException as error:
-            raise CentreError(f"cannot reach {self.url}: {_root_cause(error)}") from error
+            raise CentreError(f"cannot reach {self.url}: {root_cause(error)}") from error
         try:
             answer = msgspec.json.decode(response.content)
         except msgspec.DecodeError:
@@ -53,7 +53,7 @@ class Centre:
         raise CentreError(f"{self.url} answered {response.status_code} {response.reason}, not as Meshglass does")
 
 
-def _root_cause(error: BaseException) -> str:
+def root_cause(error: BaseException) -> str:
     while (cause := error.__cause__ or error.__context__) is not None:
         error = cause
     return str(getattr(error, "strerror", None) or error)

@@ -31,6 +31,7 @@ def examine(now: datetime) -> list[Part]:
             *(database, redis, parts.disk(path)),
             *parts.scheduling(redis.figures.get("queue_tasks"), now),
             *(parts.correlator(now), parts.diagnosis(now), parts.agents(current_catalog(), now)),
+            *parts.followed(now),
             *(parts.notices(now), parts.passive(now)),
         ]
     except (OperationalError, InterfaceError):

@@ -16,6 +16,7 @@ from redis.retry import Retry
 from alerts.delivery.backlog import undelivered
 from alerts.findings.models import DiagnosisPass
 from alerts.health.models import Heartbeat, Push
+from alerts.imports import following
 from alerts.incidents.models import Pass
 from alerts.monitoring.question import Word
 from probes.catalog import Catalog
@@ -28,6 +29,7 @@ STOPPED_AFTER_S = 60
 BEAT_AGE_S = (30, STOPPED_AFTER_S)
 QUEUE_DELAY_S = (3, 8)  # after 10 s a heartbeat expires unrun
 DIAGNOSIS_AGE_S = (180, 600)
+FOLLOWING_FAILED_S = 900
 NOTICE_AGE_S = (120, 900)
 DISK_USED_PERCENT = (90, 95)
 
@@ -114,6 +116,17 @@ def diagnosis(now: datetime) -> Part:
     age_s = _age_s(time, now)
     text = f"results were last searched for faults {_span(age_s)} ago"
     return Part("diagnosis", _over(age_s, DIAGNOSIS_AGE_S), text, {"diagnosis_age_seconds": age_s})
+
+
+def followed(now: datetime) -> list[Part]:
+    state = following.state()
+    if not state.urls:
+        return []
+    failing_s = _age_s(state.failing_since, now) if state.failing_since else 0
+    # Why is on the set-up page, since it can quote a file that not every reader may see.
+    text = f"the followed files have been unusable for {_span(failing_s)}; see /setup"
+    word: Word = "WARNING" if failing_s > FOLLOWING_FAILED_S else "OK"
+    return [Part("following", word, text if state.problem else "the mesh is as its followed files say")]
 
 
 def agent_hosts(catalog: Catalog) -> list[Host]:

@@ -128,7 +128,7 @@ def _tally(catalog: Catalog, question: Question, chosen: list[tuple[Grid, list[S
     judged = [(_state(cell, question), cell) for cell in read_cells([*to_count, *to_rank], now)]
     for state, cell in judged[: len(to_count)]:
         tally.counts[state] += 1
-        tally.unrunnable += state == "pending" and catalog.runner(cell.series) is None
+        tally.unrunnable += state == "pending" and not catalog.is_measured(cell.series)
     bad = [(replace(cell, state=state).rank, cell) for state, cell in judged if state != "ok"]
     shown = [cell for _, cell in sorted(bad, key=lambda one: one[0])[:MOST_PROBLEMS]]
     for cell, reason in zip(shown, reasons(shown, catalog, now), strict=True):
@@ -150,7 +150,7 @@ def _count_in_snapshot(
         by_letter[whole.letters[whole.layout.positions[info.id]]].append(info)
     tally.counts.update({state: len(by_letter[LETTERS[state]]) for state in WORST_FIRST})
     if whole.unrunnable:
-        tally.unrunnable += sum(catalog.runner(info) is None for info in by_letter[LETTERS["pending"]])
+        tally.unrunnable += sum(not catalog.is_measured(info) for info in by_letter[LETTERS["pending"]])
     return [info for state in PROBLEMS for info in by_letter[LETTERS[state]]][:_MOST_RANKED]
 
 

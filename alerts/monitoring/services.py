@@ -46,7 +46,7 @@ def _of_the_mesh(catalog: Catalog, selection: Selection) -> Iterator[Service]:
     reported = cache(lambda: set(SeriesState.objects.exclude(newest=None).values_list("series_id", flat=True)))
 
     def measurable(info: SeriesInfo) -> bool:
-        return info.active and (catalog.runner(info) is not None or info.id in reported())
+        return info.active and (catalog.is_measured(info) or info.id in reported())
 
     def of_hosts(
         level: Level, hosts: set[str], on: str, word: str, title: str, page: str, **query: str

@@ -15,6 +15,7 @@ from dashboard.api import (
     findings,
     grids,
     hosts,
+    imports,
     incidents,
     maintenance,
     monitoring,
@@ -33,7 +34,7 @@ from probes.version import __version__
 api = NinjaAPI(title="Meshglass", version=__version__, docs_url=None, urls_namespace="api")
 for module in (
     *(results, grids, thresholds, pairs, hosts, runs),
-    *(incidents, maintenance, channels, monitoring, accounts, admin, setup),
+    *(incidents, maintenance, channels, monitoring, accounts, admin, setup, imports),
     *(findings, confirming, topology, names),
 ):
     api.add_router("", module.router)

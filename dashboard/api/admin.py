@@ -1,22 +1,21 @@
 """The mesh, and agents' tokens and check-ins."""
 
-from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.http.request import split_domain_port
 from django.utils import timezone
 from ninja import Router
 
-from alerts.apply import Conflict, apply_mesh, in_force
+from alerts.apply import in_force
 from alerts.cells import NotFound
 from dashboard import access, tokens
+from dashboard.api.imports import applied
 from dashboard.api.wire import body_as, reply
 from dashboard.joining import join_command
-from dashboard.views.errors import error_response
 from probes import fleet
 from probes.agent.messages import CheckIn, CheckInReply
 from probes.catalog import current_catalog
 from probes.errors import MeshglassError
-from probes.mesh.reader import MAX_FILE_BYTES
+from probes.mesh.foreign.translate import File, Files
 from probes.models import Host
 from probes.text import decode, unknown
 
@@ -35,19 +34,9 @@ def get_mesh(request: HttpRequest) -> HttpResponse:
 
 @router.put("mesh")
 def put_mesh(request: HttpRequest, dry_run: bool = False, file: str = "mesh", force: bool = False) -> HttpResponse:
-    """Apply the mesh file in the body, whole or not at all. 409 if it would undo edits, unless forced."""
+    """Apply the file in the body, in any format, whole or not at all. 409 if it would undo edits, unless forced."""
     caller = access.require(request, "administer")
-    text = decode(request.body)
-    if len(text) > MAX_FILE_BYTES:
-        raise MeshglassError(f"{file} is larger than the limit of {MAX_FILE_BYTES:,} bytes")
-    with transaction.atomic():
-        try:
-            outcome = apply_mesh(text, file, timezone.now(), dry_run=dry_run, author=caller.name, force=force)
-        except Conflict as error:
-            return error_response(request, 409, str(error))
-        if outcome.applied:
-            access.audit(request, "mesh.apply", file, "; ".join(outcome.changes))
-    return reply(outcome)
+    return applied(request, Files([File(file, decode(request.body))]), caller.name, dry_run=dry_run, force=force)
 
 
 @router.post("hosts/{name}/token")
@@ -58,7 +47,9 @@ def issue_agent_token(request: HttpRequest, name: str) -> HttpResponse:
     if name not in hosts:
         raise NotFound(unknown("host", name, hosts))
     if not hosts[name].agent:
-        raise MeshglassError(f"{name} has `agent: false` in the mesh file")
+        raise MeshglassError(
+            f"{name} has `agent: {'perfsonar' if hosts[name].perfsonar else 'false'}` in the mesh file"
+        )
     # In no transaction: until a commit, the sweep would give the old token its Redis user back.
     token = tokens.issue_agent_token(Host.objects.get(name=name))
     access.audit(request, "token.create", name, "for the host's agent")

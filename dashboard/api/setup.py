@@ -20,6 +20,8 @@ from probes.locks import Lock, hold
 from probes.mesh.document import MeshError
 from probes.mesh.draft import draft
 from probes.mesh.edits import MeshFile, Section
+from probes.mesh.foreign.formats import recognise
+from probes.mesh.foreign.translate import File, Files, translate
 from probes.mesh.hostreader import MAX_HOSTS
 from probes.mesh.model import Mesh
 from probes.mesh.preview import changed_lines, differences, plan_of
@@ -124,7 +126,14 @@ def _refuse_if_overtaken(edit: Edit, newest: MeshRevision | None) -> None:
 def _edited(edit: Edit, newest: MeshRevision | None) -> tuple[str, list[str], str]:
     """The new text, warnings about it, and what was done."""
     if edit.text is not None:
-        return decode(edit.text.encode()), [], "edit the text"
+        text = decode(edit.text.encode())
+        if not recognise(text, "the text"):
+            return text, [], "edit the text"
+        made = translate(Files([File("the text", text)]))
+        if made.reading is None or made.translation is None:
+            raise MeshglassError("this names no hosts. Give it to `meshglass apply`, with the template that it is for")
+        notices = ["its notices become channels only through `meshglass apply`"] * bool(made.translation.channels)
+        return made.text, made.translation.warnings + notices, "import a pasted file"
     if edit.restore is not None:
         return find_revision(edit.restore).text, [], f"restore revision {edit.restore}"
     file = file_of(newest)

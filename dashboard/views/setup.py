@@ -8,6 +8,7 @@ from django.views.decorators.http import require_safe
 
 from alerts.apply import in_force
 from alerts.cells import NotFound
+from alerts.imports import following
 from dashboard import access
 from dashboard.api import setup as api
 from dashboard.setup_forms import fields_for
@@ -38,6 +39,7 @@ def overview(request: HttpRequest) -> HttpResponse:
         "overview",
         "Overview",
         newest=newest,
+        following=following.state(),
         hosts=[(host, host.name in joined) for host in mesh.hosts.values()],
         waiting=[host.name for host in mesh.hosts.values() if host.agent and host.name not in joined],
         tests=[(row[0] if row[0] in written else row[0].rpartition("-")[0], row) for row in plan.tests[1:]],

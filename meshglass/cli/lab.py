@@ -61,7 +61,7 @@ def up(data: DataDir, mesh: Path | None, listen: tuple[str, int | None]) -> None
     """Build the network, and run Meshglass with an agent on each of h1 to h4."""
     from meshglass.lab.stack import LabStack
 
-    LabStack(data, listen, say).run(checked_mesh(mesh))
+    LabStack(data, listen, say).run(checked_mesh([str(mesh)] if mesh else []))
 
 
 @lab.command()

@@ -1,13 +1,13 @@
 """Commands about the mesh file and the centre that holds it."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
-from urllib.parse import quote, urlencode
+from urllib.parse import quote
 
 import click
 
 from meshglass.cli.centre import centre_options, find_centre
-from meshglass.cli.options import PATH, print_json, print_table
+from meshglass.cli.mesh_files import file_arguments, follow_option, read_files
+from meshglass.cli.options import print_json, print_table
 from probes.errors import MeshglassError
 
 if TYPE_CHECKING:
@@ -15,19 +15,43 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.argument("file", type=PATH)
+@file_arguments()
 @click.option("--json", "as_json", is_flag=True, help="Every pair, as JSON.")
-def plan(file: Path, as_json: bool) -> None:
-    """Check a mesh file, and show what it would measure and cost. Uses no server, DNS or packets."""
-    from probes.mesh.reader import parse_mesh, read_mesh_text
+def plan(as_json: bool, **given: Any) -> None:
+    """Check a mesh, and show what it would measure and cost. Uses no server, and looks up none of its hosts.
 
-    reading = parse_mesh(read_mesh_text(file), str(file))
+    FILE is a path or URL: a mesh file, or any of a pSConfig template, MeshConfig, maddash.yaml and maddash-agent.json.
+    """
+    from probes.mesh.foreign.summary import summary, tasks_as_data
+    from probes.mesh.foreign.translate import translate
+    from probes.mesh.model import Mesh
+
+    made = translate(read_files(**given))
+    mesh = made.reading.mesh if made.reading else Mesh()
     if as_json:
-        print_json(_plan_as_data(reading.mesh) | {"warnings": reading.warnings})
+        data = _plan_as_data(mesh) | {"warnings": made.warnings}
+        print_json(data | {"tests": tasks_as_data(made.translation, data["tests"])})
         return
-    _print_plan(reading.mesh)
-    for warning in reading.warnings:
-        click.echo(f"warning: {warning}")
+    if mesh.tests or not made.translation:
+        _print_plan(mesh)
+    for line in [*(f"warning: {warning}" for warning in made.warnings), *summary(made)]:
+        click.echo(line)
+
+
+@click.command()
+@file_arguments()
+def convert(**given: Any) -> None:
+    """Print, as one mesh file, what perfSONAR's and MaDDash's files say. Warnings go to standard error."""
+    from probes.mesh.foreign.translate import translate
+
+    made = translate(files := read_files(**given))
+    for warning in made.warnings:
+        click.echo(f"warning: {warning}", err=True)
+    if made.reading is None:
+        raise MeshglassError(f"{files.name} names no hosts. Give it together with the template that it is for")
+    if made.translation and made.translation.channels:
+        click.echo("warning: a mesh file holds no notices; `meshglass apply` makes channels of them", err=True)
+    click.echo(made.text.encode(), nl=False)
 
 
 def _plan_as_data(mesh: "Mesh") -> dict[str, Any]:
@@ -64,21 +88,25 @@ def _print_difference(preview: dict[str, Any]) -> None:
 
 
 @click.command()
-@click.argument("file", type=PATH)
+@file_arguments()
+@follow_option
 @click.option("--dry-run", is_flag=True, help="Only show the difference.")
 @click.option("--force", is_flag=True, help="Apply it even if that undoes edits made in the browser.")
 @centre_options
-def apply(file: Path, dry_run: bool, force: bool, **where: Any) -> None:
-    """Show how a mesh file differs from the mesh in force, then apply it whole or not at all."""
-    from probes.mesh.reader import parse_mesh, read_mesh_text
+def apply(
+    files: list[str], includes: list[str], agents: list[str], follow: bool, dry_run: bool, force: bool, **where: Any
+) -> None:
+    """Show how a mesh differs from the one in force, then apply it whole or not at all. FILE is as for `plan`."""
+    from probes.mesh.foreign.summary import summary
+    from probes.mesh.foreign.translate import translate
 
-    text = read_mesh_text(file)
-    parse_mesh(text, str(file))
-    centre, path = find_centre(**where), f"mesh?{urlencode({'file': str(file)})}"
-    preview = centre.call("PUT", f"{path}&dry_run=true", text.encode(), 600)
+    made = translate(given := read_files(files, includes, agents))
+    centre, path = find_centre(**where), f"mesh/files?follow={follow}&force={force}"
+    preview = centre.call("PUT", f"{path}&dry_run=true", given, 600)
     _print_difference(preview)
-    if preview["changes"] and not dry_run:
-        centre.call("PUT", f"{path}&force=true" if force else path, text.encode(), 600)
+    for line in summary(made) if made.reading else ():
+        click.echo(line)
+    if not dry_run and centre.call("PUT", path, given, 600)["applied"]:
         click.echo("Applied")
 
 
@@ -148,4 +176,24 @@ def restore(revision: int, dry_run: bool, **where: Any) -> None:
         click.echo("Restored")
 
 
-commands = [stored_mesh]
+@stored_mesh.command()
+@click.option("--now", is_flag=True, help="Fetch them now.")
+@click.option("--stop", is_flag=True, help="Stop following. The mesh stays as it is.")
+@centre_options
+def follow(now: bool, stop: bool, **where: Any) -> None:
+    """Show the URLs that `apply --follow` named. Exits 1 if the last fetch was of no use."""
+    centre = find_centre(**where)
+    for change in centre.call("POST", "mesh/following", timeout_s=600)["changes"] if now else ():
+        click.echo(change)
+    if stop:
+        centre.call("DELETE", "mesh/following")
+    state = centre.call("GET", "mesh/following")
+    for url in state["urls"]:
+        click.echo(f"Following {url}; last tried at {state['checked'][:19].replace('T', ' ')} UTC")
+    if not state["urls"]:
+        click.echo("The mesh follows no URL")
+    if state["problem"]:
+        raise MeshglassError(f"the last good version stays in force: {state['problem']}")
+
+
+commands = [stored_mesh, convert]

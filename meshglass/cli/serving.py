@@ -1,44 +1,50 @@
 """Commands that run until they are stopped."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from meshglass.cli.mesh_files import file_arguments, follow_option, read_files
 from meshglass.cli.options import PATH, listen_option, log_to_stderr, say
 from meshglass.cli.responder import PORT_RANGE
 from meshglass.stack.datadir import DataDir, state_home
 from probes.text import read_token
 
 if TYPE_CHECKING:
-    from meshglass.stack.up import MeshFile
+    from meshglass.stack.up import GivenMesh
 
 
-def checked_mesh(path: Path | None) -> "MeshFile | None":
+def checked_mesh(
+    files: Sequence[str], includes: Sequence[str] = (), agents: Sequence[str] = (), *, follow: bool = False
+) -> "GivenMesh | None":
     """Read before anything starts, so that a typo costs no wait."""
-    from meshglass.stack.up import MeshFile
-    from probes.mesh.reader import parse_mesh, read_mesh_text
+    from meshglass.stack.up import GivenMesh
+    from probes.mesh.foreign.translate import translate
 
-    if path is None:
+    if not files and (includes or agents or follow):
+        raise click.UsageError("--include, --agents and --follow need a FILE")
+    if not files:
         return None
-    text = read_mesh_text(path)
-    parse_mesh(text, str(path))
-    return MeshFile(str(path), text)
+    translate(given := read_files(files, includes, agents))
+    return GivenMesh(given, follow)
 
 
 @click.command()
-@click.argument("mesh", type=PATH, required=False)
+@file_arguments(required=False)
+@follow_option
 @click.option("--data", type=PATH, help="Where all state is kept. Default: ~/.local/state/meshglass.")
 @listen_option
-def up(mesh: Path | None, data: Path | None, listen: tuple[str, int | None]) -> None:
+def up(data: Path | None, listen: tuple[str, int | None], **mesh: Any) -> None:
     """Run the database, Redis, web server, worker, beat and local agents.
 
-    With no MESH file, the one applied last goes on; the first time, four loopback hosts are measured.
+    FILE is as for `plan`. With none, the mesh applied last goes on; the first time, four loopback hosts are measured.
     A file that would undo edits made in the browser is left unapplied, with a warning.
     """
     from meshglass.stack.up import Stack
 
-    Stack(DataDir(data.absolute()) if data else DataDir.default(), listen, say).run(checked_mesh(mesh))
+    Stack(DataDir(data.absolute()) if data else DataDir.default(), listen, say).run(checked_mesh(**mesh))
 
 
 @click.command()

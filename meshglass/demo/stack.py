@@ -13,7 +13,7 @@ from meshglass.demo import story
 from meshglass.demo.record import Record
 from meshglass.stack.datadir import DataDir
 from meshglass.stack.supervisor import Service
-from meshglass.stack.up import CENTRE, PYTHON, MeshFile, Stack
+from meshglass.stack.up import CENTRE, PYTHON, GivenMesh, Stack
 from probes.errors import MeshglassError
 from probes.tools.runner import tied_to_parent
 
@@ -35,7 +35,7 @@ class DemoStack(Stack):
         super().__init__(data, listen, say)
         self._days, self._fresh = days, fresh
 
-    def run(self, mesh: MeshFile | None = None) -> None:
+    def run(self, mesh: GivenMesh | None = None) -> None:
         # Any of these could lead to a real centre's database, broker or monitors.
         for name in [name for name in os.environ if name.startswith("MESHGLASS_") and name not in _HARMLESS]:
             del os.environ[name]
@@ -49,7 +49,7 @@ class DemoStack(Stack):
                 raise MeshglassError(f"cannot use {self.data.path} for data: {error.strerror}") from error
         super().run(None)
 
-    def _start(self, mesh: MeshFile | None) -> None:
+    def _start(self, mesh: GivenMesh | None) -> None:
         record = Record.read(self.data) or Record(USUAL_DAYS, 0)
         last_run = self.data.path / "private" / "web.port"
         too_old = last_run.exists() and time.time() - last_run.stat().st_mtime > _LONGEST_AWAY_S

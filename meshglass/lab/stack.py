@@ -10,7 +10,7 @@ from meshglass.lab import network
 from meshglass.lab.network import HOSTS, Network, killed_flag, network_file, skew_file
 from meshglass.stack.datadir import DataDir
 from meshglass.stack.supervisor import Service
-from meshglass.stack.up import CENTRE, MeshFile, Stack
+from meshglass.stack.up import CENTRE, GivenMesh, Stack
 from probes.addresses import is_loopback, join_port
 from probes.errors import MeshglassError
 from probes.owamp.clock import SKEW_FILE_VARIABLE
@@ -24,7 +24,7 @@ class LabStack(Stack):
         self._default_mesh = Path(__file__).with_name("lab.yaml")
         self._network: Network
 
-    def run(self, mesh: MeshFile | None) -> None:
+    def run(self, mesh: GivenMesh | None) -> None:
         # Not in the data directory, whose path may be too long for a socket.
         with network.built() as self._network, tempfile.TemporaryDirectory(dir="/tmp") as self._sockets:
             super().run(mesh)

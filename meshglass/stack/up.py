@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, urlencode
+from urllib.parse import quote
 
 from meshglass.stack import postgres, redis_server
 from meshglass.stack.datadir import DataDir, write_private
@@ -20,6 +20,7 @@ from meshglass.stack.supervisor import Service, Supervisor
 from probes.addresses import free_port, is_loopback, join_port, resolve
 from probes.client import Centre, CentreError
 from probes.errors import MeshglassError
+from probes.mesh.foreign.translate import File, Files
 from probes.policy import Policy
 from probes.text import read_token
 
@@ -32,9 +33,9 @@ _AGENT_WAIT_S = 30
 
 
 @dataclass(frozen=True)
-class MeshFile:
-    name: str
-    text: str
+class GivenMesh:
+    files: Files
+    follow: bool = False
 
 
 class Stack:
@@ -46,7 +47,7 @@ class Stack:
         self.url = ""
         self._default_mesh = _DEFAULT_MESH
 
-    def run(self, mesh: MeshFile | None) -> None:
+    def run(self, mesh: GivenMesh | None) -> None:
         """Until SIGINT or SIGTERM. With no mesh, the stored one goes on, or else the default starts."""
         stop_signals = [signal.SIGINT, signal.SIGTERM]
         if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # as it is under nohup
@@ -67,7 +68,7 @@ class Stack:
                 self.data.url_file.unlink(missing_ok=True)
         self.say("Meshglass has stopped")
 
-    def _start(self, mesh: MeshFile | None) -> None:
+    def _start(self, mesh: GivenMesh | None) -> None:
         address, port = self._choose_address()
         reach_at = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(address, address)
         self.url = f"http://{join_port(reach_at, port)}"
@@ -141,12 +142,12 @@ class Stack:
         self.centre = Centre(self.url, token)
         self.supervisor.wait_for("web", lambda: self._hosts() is not None)
 
-    def _apply(self, mesh: MeshFile | None) -> None:
+    def _apply(self, mesh: GivenMesh | None) -> None:
         if mesh is None and self.centre.call("GET", "mesh")["text"] is not None:
             return
-        mesh = mesh or MeshFile(self._default_mesh.name, self._default_mesh.read_text())
+        mesh = mesh or GivenMesh(Files([File(self._default_mesh.name, self._default_mesh.read_text())]))
         try:
-            answer = self.centre.call("PUT", f"mesh?{urlencode({'file': mesh.name})}", mesh.text.encode(), 600)
+            answer = self.centre.call("PUT", f"mesh/files?follow={mesh.follow}", mesh.files, 600)
         except CentreError as error:
             # A restart with the same old file must neither fail nor undo what was edited in the browser.
             if error.status != 409:

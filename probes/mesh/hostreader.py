@@ -10,7 +10,7 @@ from probes.units import parse_bps
 
 MAX_HOSTS = 1000
 _PORTS = ("owamp_port", "twamp_port", "iperf3_port")
-_KEYS = ["address", "address6", "label", "site", "region", "local", "agent", "machine", "capacity", *_PORTS]
+_KEYS = ["address", "address6", "aliases", "label", "site", "region", "local", "agent", "machine", "capacity", *_PORTS]
 
 
 def named_entries(section: Value, limit: int) -> dict[str, Value]:
@@ -57,13 +57,19 @@ def _read_host(name: str, value: Value) -> Host:
     settings = value.settings(_KEYS) if value.is_mapping else {"address": value}
     fields: dict[str, Any] = {"label": name} | _read_addresses(value, settings)
     fields |= {key: read_label(settings[key]) for key in ("label", "site", "region", "machine") if key in settings}
-    fields |= {key: settings[key].flag() for key in ("local", "agent") if key in settings}
+    if "agent" in settings and settings["agent"].text().lower() == "perfsonar":
+        fields |= {"agent": False, "perfsonar": True}
+    fields |= {key: settings[key].flag() for key in ("local", "agent") if key in settings and key not in fields}
+    if "aliases" in settings:
+        fields["aliases"] = tuple(dict.fromkeys(map(_read_address, settings["aliases"].items())))
     fields |= {key: settings[key].count(1, 65535) for key in _PORTS if key in settings}
     if "capacity" in settings:
         fields["capacity_bps"] = read_capacity(settings["capacity"])
     host = Host(name=name, **fields)
     if host.local and not host.agent:
-        settings["local"].fail("`local: true` starts an agent, but `agent` is false. Remove one of them.")
+        settings["local"].fail(
+            "`local: true` starts an agent, but `agent` says that there is none. Remove one of them."
+        )
     return host
 
 

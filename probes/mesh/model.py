@@ -28,6 +28,8 @@ class Host(Struct, frozen=True, kw_only=True):
     iperf3_port: int | None = None
     capacity_bps: float | None = None
     region: str | None = None
+    perfsonar: bool = False  # it has no agent, but runs tests by itself and sends us the results
+    aliases: tuple[str, ...] = ()  # other names and addresses in results from perfSONAR; never probed
 
     def address(self, ip_version: IpVersion) -> str:
         address = self.ipv4 if ip_version == 4 else self.ipv6
@@ -162,6 +164,7 @@ class Test(Struct, frozen=True, kw_only=True):
     direction: Literal["forward", "both", "once"] = "forward"
     exclude: tuple[tuple[str, str], ...] = ()
     ip_version: IpVersion | None = None  # None: IPv4 where both ends have it, else IPv6
+    label: str | None = None  # its `display-task-name` in perfSONAR
 
     @property
     def kind(self) -> Kind:
@@ -254,6 +257,11 @@ class Path(NamedTuple):
     ip_version: IpVersion
 
 
+def _leaders(kind: Kind, source: str, dest: str) -> tuple[str, ...]:
+    # The receiver of a stream already holds its packets, so nothing needs fetching.
+    return {"latency": (dest, source), "throughput": (source, dest)}.get(kind, (source,))
+
+
 class Mesh(Struct, frozen=True):
     name: str = "Meshglass"
     hosts: dict[str, Host] = {}
@@ -290,9 +298,11 @@ class Mesh(Struct, frozen=True):
 
     def runner(self, kind: Kind, source: str, dest: str) -> str | None:
         """The host whose agent runs the test and reports it, or None if none can."""
-        # The receiver of a stream already holds its packets, so nothing needs fetching.
-        ends = {"latency": (dest, source), "throughput": (source, dest)}.get(kind, (source,))
-        return next((name for name in ends if self.hosts[name].agent), None)
+        return next((name for name in _leaders(kind, source, dest) if self.hosts[name].agent), None)
+
+    def is_measured(self, kind: Kind, source: str, dest: str) -> bool:
+        """By an agent, or by a perfSONAR host."""
+        return any(self.hosts[name].agent or self.hosts[name].perfsonar for name in _leaders(kind, source, dest))
 
     def machines(self) -> dict[str, str]:
         """Host name to the resource that its throughput tests lock. A shared address is a shared machine."""

@@ -4,6 +4,7 @@ A round trip through a YAML library would keep comments, but would respace and r
 """
 
 import re
+import textwrap
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -26,6 +27,15 @@ def as_data(value: document.Value) -> Any:
     if isinstance(value.node, yaml.SequenceNode):
         return [as_data(item) for item in value.items()]
     return None if value.is_empty and not value.node.value else value.node.value
+
+
+def in_words(data: Any) -> Any:
+    """Python's values as `as_data` would give them. A key whose value is None is left out."""
+    if isinstance(data, dict):
+        return {str(key): in_words(item) for key, item in data.items() if item is not None}
+    if isinstance(data, list | tuple):
+        return [in_words(item) for item in data]
+    return str(data).lower() if isinstance(data, bool) else str(data)
 
 
 def _quoted(text: str) -> str:
@@ -51,7 +61,13 @@ def _entry(key: str, data: Any, *, section: bool) -> str:
 
 
 def dump(data: dict[str, Any]) -> str:
-    return "".join(_entry(key, item, section=True) + "\n" for key, item in data.items())
+    return "".join(_section(key, item) + "\n" for key, item in data.items())
+
+
+def _section(key: str, data: Any) -> str:
+    if key == "maddash" and isinstance(data, dict) and data:  # it holds sections of its own
+        return f"{key}:\n" + textwrap.indent(dump(data).rstrip("\n"), "  ")
+    return _entry(key, data, section=True)
 
 
 @dataclass

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from probes import units
 from probes.mesh.document import Value
-from probes.mesh.hostreader import named_entries, read_members
+from probes.mesh.hostreader import named_entries, read_label, read_members
 from probes.mesh.model import IPV6_SUFFIX, Host, LatencySpec, Mesh, RttSpec, Test, TraceSpec
 from probes.mesh.specreader import KEYS, KIND_OF_TOOL, LONGEST_RUN_S, read_seconds, read_spec
 
@@ -15,7 +15,7 @@ MAX_TESTS = 500
 MAX_PAIRS = 1_000_000
 MAX_PACKETS_PER_RESULT = 60_000
 
-_COMMON_KEYS = ["kind", "mesh", "from", "to", "direction", "exclude", "every", "ip_version"]
+_COMMON_KEYS = ["kind", "mesh", "from", "to", "direction", "exclude", "every", "ip_version", "label"]
 _SPEC_KEYS = list(dict.fromkeys(key for keys in KEYS.values() for key in keys))
 _DEFAULT_EVERY_S = {"latency": 60, "throughput": 4 * 3600, "trace": 600}
 _USUAL_EVERY_S = 300
@@ -72,7 +72,8 @@ def _read_test(name: str, value: Value, hosts: dict[str, Host]) -> WrittenTest:
         needed = units.format_seconds(spec.count * spec.interval_s)
         every.fail(f"{spec.count} pings x {spec.interval_s:g} s take {needed}. Raise `every` or lower `count`.")
 
-    test = Test(name=name, spec=spec, every_s=every_s, **_read_pairs(value, settings, hosts))
+    label = read_label(settings["label"]) if "label" in settings else None
+    test = Test(name=name, spec=spec, every_s=every_s, label=label, **_read_pairs(value, settings, hosts))
     wanted = None
     if "ip_version" in settings:
         wanted = settings["ip_version"].choice("IP version", ["4", "6", "both", "ipv4", "ipv6"])

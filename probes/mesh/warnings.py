@@ -27,7 +27,7 @@ def _about_test(mesh: Mesh, test: Test) -> Iterator[str]:
     if skipped := [" -> ".join(pair) for pair in test.pairs() if pair not in measured]:
         lack = f"no IPv{test.ip_version} address at one end" if test.ip_version else "no address family in common"
         yield f"test {test.name} skips {plural(len(skipped), 'pair')} with {lack}: {_some(skipped)}"
-    if idle := [" -> ".join(pair) for pair in paths if mesh.runner(test.kind, *pair) is None]:
+    if idle := [" -> ".join(pair) for pair in paths if not mesh.is_measured(test.kind, *pair)]:
         where = "at either end" if test.kind in ("latency", "throughput") else "at the source"
         yield f"test {test.name} cannot run {plural(len(idle), 'pair')} with no agent {where}: {_some(idle)}"
 

@@ -1,0 +1,1 @@
+"""What perfSONAR's hosts and MaDDash's clients speak. Nothing else in `dashboard` imports it."""
