@@ -29,8 +29,8 @@ def plan(as_json: bool, **given: Any) -> None:
     made = translate(read_files(**given))
     mesh = made.reading.mesh if made.reading else Mesh()
     if as_json:
-        data = _plan_as_data(mesh) | {"warnings": made.warnings}
-        print_json(data | {"tests": tasks_as_data(made.translation, data["tests"])})
+        data = _plan_as_data(mesh)
+        print_json(data | {"tests": tasks_as_data(made.translation, data["tests"]), "warnings": made.warnings})
         return
     if mesh.tests or not made.translation:
         _print_plan(mesh)
