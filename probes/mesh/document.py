@@ -89,7 +89,7 @@ class Value:
         items = [Value(self.file, _line(node), self.key, node) for node in self.node.value]
         return [item for item in items if not (item.is_empty and not item.node.value)]
 
-    def entries(self, normalise: Callable[[str], str] = str) -> dict[str, "Value"]:
+    def entries(self, normalise: Callable[[str], str] = str, longest: int = 253) -> dict[str, "Value"]:
         if self.is_empty:
             return {}
         if not self.is_mapping:
@@ -97,11 +97,11 @@ class Value:
         own: dict[str, Value] = {}
         merged: dict[str, Value] = {}
         for key_node, node in self.node.value:
-            name = normalise(Value(self.file, _line(key_node), self.key, key_node).text())
+            name = normalise(Value(self.file, _line(key_node), self.key, key_node).text(longest))
             value = Value(self.file, _line(key_node), f"{self.key}.{name}" if self.key else name, node)
             if key_node.tag.endswith(":merge"):
                 for base in reversed(Value(self.file, value.line, self.key, node).items()):
-                    merged |= base.entries(normalise)
+                    merged |= base.entries(normalise, longest)
             elif name in own:
                 value.fail(f"this is already given on line {own[name].line}. Remove or rename one.")
             else:

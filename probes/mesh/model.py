@@ -8,6 +8,7 @@ from msgspec import Meta, Struct
 from probes.addresses import canonical, is_loopback
 from probes.mesh.limits import Limits as Limits
 from probes.mesh.limits import Reference
+from probes.mesh.maddash import Maddash
 from probes.results import IpVersion, Kind, Protocol
 
 IPV6_SUFFIX = "-v6"
@@ -213,6 +214,8 @@ class Grid(Struct, frozen=True, kw_only=True):
     background_percent: float = 0  # the loss of a healthy path; 0 takes the limits to the letter
     leak_window_s: float = 0
     flap_detection: bool = True
+    statistic: str | None = None  # which figure of each result's delays; None: the median, or the nearest to it
+    whole_window: bool = False  # loss is that of the window, with no rule that cuts it short or leaves a result out
 
     def override_for(self, source: str, dest: str) -> Override | None:
         """The last one that matches wins."""
@@ -270,6 +273,7 @@ class Mesh(Struct, frozen=True):
     dashboards: dict[str, Dashboard] = {}
     simulated: bool = False  # its results are generated, and whatever shows them says so
     confirming: Confirming = Confirming()
+    maddash: Maddash = Maddash()
 
     @property
     def check_in_s(self) -> float:

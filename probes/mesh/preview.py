@@ -5,12 +5,14 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
 from probes.mesh.calendar import busy_share, runs_by_machine
 from probes.mesh.limitreader import describe_band
 from probes.mesh.limits import LEVELS
+from probes.mesh.maddash import Maddash
 from probes.mesh.metrics import METRICS
 from probes.mesh.model import Confirming, Grid, LatencySpec, Mesh
 from probes.results import SERVICE_KINDS, Kind
@@ -116,6 +118,7 @@ def differences(old: Mesh, new: Mesh) -> list[str]:
         lines.append(f"~ simulated: {old.simulated} -> {new.simulated}")
     if old.confirming != new.confirming:
         lines.append(f"~ confirming: {confirming_words(old.confirming)} -> {confirming_words(new.confirming)}")
+    lines += _maddash_changes(old.maddash, new.maddash)
     before, after = (
         {(test.name, test.kind, path) for test in mesh.tests.values() for path in mesh.paths(test)}
         for mesh in (old, new)
@@ -136,6 +139,27 @@ def _changes(what: str, old: Mapping[str, Struct], new: Mapping[str, Struct]) ->
             lines.append(f"+ {what} {name}")
         elif item != old[name]:
             lines.append(f"~ {what} {name}: {'; '.join(_changed_fields(old[name], item))}")
+    return lines
+
+
+def _maddash_changes(old: Maddash, new: Maddash) -> list[str]:
+    lines = []
+    for part in ("grids", "dashboards", "reports", "members"):
+        before, after = getattr(old, part) or {}, getattr(new, part) or {}
+        changed = {
+            "-": [name for name in before if name not in after],
+            "+": [name for name in after if name not in before],
+            "~": [name for name in after if name in before and before[name] != after[name]],
+        }
+        for sign, names in changed.items():
+            if len(names) > 5:  # an import brings hundreds
+                lines.append(f"{sign} {len(names):,} MaDDash {part}")
+            else:
+                lines += [f"{sign} MaDDash {part[:-1]} {name}" for name in names]
+    if old.default_report != new.default_report:
+        lines.append(f"~ MaDDash default report: {old.default_report or 'none'} -> {new.default_report or 'none'}")
+    if not lines and msgspec.json.encode(old) != msgspec.json.encode(new):
+        lines.append("~ order of the MaDDash section")
     return lines
 
 

@@ -9,6 +9,8 @@ from probes.mesh.confirmreader import read_confirming
 from probes.mesh.dashboardreader import read_dashboards
 from probes.mesh.gridreader import read_grids
 from probes.mesh.hostreader import read_hosts, read_label
+from probes.mesh.maddash import Maddash
+from probes.mesh.maddashreader import read_maddash
 from probes.mesh.model import Confirming, Mesh
 from probes.mesh.testreader import read_tests
 from probes.mesh.warnings import warnings_for
@@ -31,12 +33,13 @@ def parse_mesh(text: str, file: str = "mesh") -> Reading:
     root = document.load(unpasted(text), file)
     if not root.is_mapping:
         root.fail("this is not a mesh file. It needs `hosts:` and `tests:`.")
-    top = root.settings(["name", "hosts", "tests", "grids", "dashboards", "simulated", "confirming"])
+    top = root.settings(["name", "hosts", "tests", "grids", "dashboards", "simulated", "confirming", "maddash"])
     if "hosts" not in top:
         root.fail("the key 'hosts' is missing. List the hosts under it, like `ams: 192.0.2.10`.")
     hosts = read_hosts(top["hosts"])
     written = read_tests(top["tests"], hosts) if "tests" in top else {}
     grids = read_grids(top.get("grids"), written, hosts)
+    maddash, left_out = read_maddash(top["maddash"], hosts, grids) if "maddash" in top else (Maddash(), [])
     mesh = Mesh(
         name=read_label(top["name"]) if "name" in top else "Meshglass",
         hosts=hosts,
@@ -45,8 +48,9 @@ def parse_mesh(text: str, file: str = "mesh") -> Reading:
         dashboards=read_dashboards(top["dashboards"], grids) if "dashboards" in top else {},
         simulated="simulated" in top and top["simulated"].flag(),
         confirming=read_confirming(top["confirming"]) if "confirming" in top else Confirming(),
+        maddash=maddash,
     )
     if refusal := overbooking(mesh):
         name, arithmetic = refusal
         next(entry for entry in written.values() if mesh.tests[name] in entry.tests).every.fail(arithmetic)
-    return Reading(mesh, warnings_for(mesh))
+    return Reading(mesh, [*warnings_for(mesh), *left_out])

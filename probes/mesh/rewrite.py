@@ -14,6 +14,7 @@ import yaml
 
 from probes.errors import MeshglassError
 from probes.mesh import document
+from probes.mesh.maddash import LONGEST_NAME
 
 _PLAIN = re.compile(r"\w([\w.%+/ -]*[\w.%])?")
 _LITERAL = re.compile(r"true|false|0|[1-9][0-9]*")
@@ -23,7 +24,7 @@ _EXPONENT = re.compile(r"[0-9.]+e[-+]?[0-9]+", re.IGNORECASE)  # a number since 
 def as_data(value: document.Value) -> Any:
     """Dictionaries, lists and text, with merges and aliases followed."""
     if value.is_mapping:
-        return {key: as_data(item) for key, item in value.entries().items()}
+        return {key: as_data(item) for key, item in value.entries(longest=LONGEST_NAME).items()}
     if isinstance(value.node, yaml.SequenceNode):
         return [as_data(item) for item in value.items()]
     return None if value.is_empty and not value.node.value else value.node.value
