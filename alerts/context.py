@@ -10,7 +10,7 @@ from alerts.judge import NO_CONTEXT, Context
 from alerts.memory import Memory
 from alerts.observe import NoValue, observe
 from probes.catalog import Catalog, SeriesInfo
-from probes.mesh.metrics import METRICS, is_dead
+from probes.mesh.metrics import COUNTED, METRICS, is_dead
 from probes.mesh.model import Grid, Mesh, ThroughputSpec
 from probes.models import Host
 from probes.storage import read
@@ -92,7 +92,7 @@ def week_before(series: Sequence[SeriesInfo], end: float) -> list[Entry]:
 
 
 def baseline_from(grid: Grid, entries: Iterable[Entry], time: float) -> Baseline | None:
-    if grid.metric == "route_changes":  # a count over a window, of which a sample says nothing
+    if grid.metric in COUNTED:
         return None
     amounts = [
         100 * amount / (result.sent or 1) if grid.metric == "loss" else amount

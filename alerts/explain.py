@@ -12,7 +12,7 @@ from alerts.state import limits_for
 from probes.catalog import Catalog
 from probes.mesh.limitreader import describe, describe_band
 from probes.mesh.limits import LEVELS, Level, Relative
-from probes.mesh.metrics import METRICS, is_dead
+from probes.mesh.metrics import COUNTED, METRICS, STATISTICS, is_dead
 from probes.mesh.model import Grid, Limits
 from probes.models import Host
 from probes.text import plural
@@ -152,6 +152,8 @@ def measurement(cell: Cell, catalog: Catalog) -> str:
             f"The route changed {plural(int(memory.value), 'time')}" if memory.value else "The route did not change"
         )
         return f"{changes} in {span}" if span else changes
+    if grid.metric == "paths":
+        return f"Traces took {shown} in the last {format_seconds(grid.window_s)}"
     if grid.metric == "reachability":
         if span:
             return f"The far end was reached in {shown} of the tests in {span}"
@@ -160,6 +162,8 @@ def measurement(cell: Cell, catalog: Catalog) -> str:
         lost = f"Lost {sum(memory.amounts):,.0f} of {plural(sum(memory.weights), 'packet')} ({shown})"
         return f"{lost} in {span}" if span else lost
     sentence = f"{grid.label} is {shown}" if grid.label else _MEASURED[grid.metric].format(shown)
+    if grid.statistic:
+        sentence = f"The {STATISTICS[grid.statistic]} {metric.title} was {shown}"
     return f"{sentence} on average over {span}" if span else sentence
 
 
@@ -264,7 +268,7 @@ def method(grid: Grid, catalog: Catalog) -> str:
     test = catalog.mesh.tests[grid.test]
     parts = [f"Test {test.name}, every {format_seconds(test.every_s)}"]
     if grid.window_s > test.every_s:
-        how = {"loss": "packets pooled", "route_changes": "counted"}.get(grid.metric, "averaged")
+        how = {"loss": "packets pooled", **dict.fromkeys(COUNTED, "counted")}.get(grid.metric, "averaged")
         parts.append(f"{how} over {format_seconds(grid.window_s)}")
     if grid.leak_window_s > grid.window_s:
         parts.append(f"faint leaks over {format_seconds(grid.leak_window_s)}")

@@ -11,7 +11,7 @@ from alerts.memory import Memory as Memory
 from alerts.memory import crossed as crossed
 from alerts.observe import NoValue, observe
 from alerts.observe import State as State
-from alerts.routes import route_changed
+from alerts.routes import count_paths, route_changed
 from probes.mesh.limits import LEVELS
 from probes.mesh.metrics import METRICS, is_dead
 from probes.mesh.model import Grid, Limits
@@ -62,7 +62,8 @@ def judge(
         verdict, memory.note = amount
         memory.value = None
     elif metric == "loss":
-        lost, sent, own_test = int(amount), result.sent or 0, result.during_throughput
+        lost, sent = int(amount), result.sent or 0
+        own_test = None if grid.whole_window else result.during_throughput
         if (own_test or memory.own_loss) and put_down_to_own_test(memory, grid, lost, sent, own_test):
             if settled:
                 return
@@ -74,12 +75,14 @@ def judge(
         memory.note = None
         verdict = judge_loss(memory, grid, limits, lost, sent)
         # A clean result does not confirm the loss that is still in the window from an earlier one.
-        votes = lost > 0 or SEVERITY[verdict] < SEVERITY.get(was, 0)
+        votes = lost > 0 or grid.whole_window or SEVERITY[verdict] < SEVERITY.get(was, 0)
     else:
         memory.note = None
         if metric == "route_changes":
             memory.slide(grid.window_s, route_changed(memory, result, context.flows_vary), 1)
             amount = sum(memory.amounts)
+        elif metric == "paths":
+            amount = count_paths(memory, result, grid.window_s)
         elif grid.window_s:
             memory.slide(grid.window_s, amount, 1)
             amount = sum(memory.amounts) / sum(memory.weights)

@@ -49,9 +49,9 @@ def judge_loss(memory: Memory, grid: Grid, limits: Limits, lost: int, sent: int)
     memory.clean_packets = 0 if lost else memory.clean_packets + sent
     all_lost, all_sent = sum(memory.amounts), sum(memory.weights)
     # Unconfirmed loss waits out the window, and no longer: a stray packet hours later must not confirm it.
-    in_trouble = memory.state != "ok" or (memory.votes and not all_lost)
+    in_trouble = not grid.whole_window and (memory.state != "ok" or (memory.votes and not all_lost))
 
-    if lost and lost >= max(min(_HARD_FAULT_PACKETS, max(3, sent / 2)), grid.min_lost):
+    if lost and not grid.whole_window and lost >= max(min(_HARD_FAULT_PACKETS, max(3, sent / 2)), grid.min_lost):
         full_size = 2 * sent * len(memory.times) >= all_sent  # a short run may not outweigh long ones
         alone, pooled = (crossed(100 * n / of, limits, False) for n, of in ((lost, sent), (all_lost, all_sent)))
         if full_size and alone == "critical" != pooled:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
-from probes.mesh.metrics import METRICS
+from probes.mesh.metrics import METRICS, STATISTICS
 from probes.mesh.model import Grid
 from probes.results import MAX_ERROR_LENGTH, Delay, Result
 
@@ -39,7 +39,9 @@ def observe(grid: Grid, result: Result) -> float | NoValue:
 def _delay(result: Result, grid: Grid) -> float | NoValue | None:
     if grid.metric == "delay" and result.clock_trusted is False:
         return NoValue("failed", "a clock is not synchronised, so one-way delay cannot be trusted")
-    delay_ms = result.delay_ms.typical if result.delay_ms else None
+    delay_ms: float | None = getattr(result.delay_ms or Delay(), grid.statistic or "typical")
+    if delay_ms is None and grid.statistic:
+        return NoValue("failed", f"the result has no {STATISTICS[grid.statistic]} of its delays")
     if delay_ms is not None and delay_ms < -(result.clock_error_ms or 0):
         return NoValue("failed", f"the delay is negative ({delay_ms:g} ms), so a clock is wrong")
     return delay_ms
@@ -107,6 +109,7 @@ _OBSERVERS: dict[str, Callable[[Result, Grid], float | NoValue | None]] = {
     "cpu": _cpu,
     "route": _route,
     "route_changes": _traced,
+    "paths": _traced,
     "reachability": _reachability,
     "mtu": lambda result, _: result.path_mtu,
     # A quick error is not a quick answer.

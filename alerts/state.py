@@ -6,6 +6,7 @@ from copy import deepcopy
 from datetime import datetime, timedelta
 from functools import lru_cache
 from itertools import groupby, takewhile
+from operator import attrgetter
 
 import msgspec
 from django.db import connection, transaction
@@ -269,7 +270,8 @@ def _replay(
 
 def _measuring_the_same(grid: Grid, others: list[Grid]) -> list[Grid]:
     """Its namesake first."""
-    same = [other for other in others if (other.metric, other.label) == (grid.metric, grid.label)]
+    shown = attrgetter("metric", "label", "statistic")
+    same = [other for other in others if shown(other) == shown(grid)]
     return sorted(same, key=lambda other: other.name != grid.name)
 
 

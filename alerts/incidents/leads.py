@@ -23,7 +23,7 @@ _DROPS = ("loss", "burstiness", "reachability", "route", "time", *_TCP)
 _SPOILS = {
     "link-loss": _DROPS,
     "congestion": (*_DROPS, *_DELAYS, "reordering"),
-    "route-change": ("route_changes", *_DROPS, *_DELAYS, "reordering", "duplicates", "mtu"),
+    "route-change": ("route_changes", "paths", *_DROPS, *_DELAYS, "reordering", "duplicates", "mtu"),
     "mtu": ("mtu", *_TCP, "route", "reachability", "time"),
     "firewall": _TCP,
     "rate-limited": _TCP,

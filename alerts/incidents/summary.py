@@ -15,6 +15,7 @@ _SYMPTOMS = {
     "loss": "packet loss",
     "route": "incomplete traces",
     "route_changes": "route changes",
+    "paths": "route changes",
     "reachability": "no answers",
     "reordering": "reordering",
     "duplicates": "duplicates",

@@ -11,6 +11,7 @@ from alerts.past import Past
 from probes.catalog import Catalog, SeriesInfo
 from probes.mesh.limitreader import describe_band
 from probes.mesh.limits import LEVELS
+from probes.mesh.metrics import COUNTED
 from probes.mesh.model import Grid
 from probes.storage import read
 from probes.storage.history import history
@@ -71,7 +72,7 @@ def _summary(cell: Cell, point: _Point) -> dict[str, Any]:
 
 
 def _results(cell: Cell, start: float, end: float) -> list[_Point]:
-    if cell.grid.metric == "route_changes":  # no single result has such a value
+    if cell.grid.metric in COUNTED:
         return []
     first, last = (datetime.fromtimestamp(max(0, time), UTC) for time in (start, end))
     points: list[_Point] = []
@@ -84,6 +85,8 @@ def _results(cell: Cell, start: float, end: float) -> list[_Point]:
 
 def _hours(cell: Cell, end: float, now: float) -> tuple[int, list[_Point]] | None:
     if cell.series.kind not in ("latency", "rtt") or not (key := _SUMMARISED.get(cell.grid.metric)):
+        return None
+    if cell.grid.statistic not in (None, "median"):
         return None
     last = datetime.fromtimestamp(end + 0.001, UTC)
     kept = history(cell.series, 3600, last - timedelta(hours=_HOURS), last, datetime.fromtimestamp(now, UTC), 3600)

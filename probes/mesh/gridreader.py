@@ -8,7 +8,7 @@ from probes.mesh.document import Value
 from probes.mesh.hostreader import named_entries, read_capacity, read_label, read_members
 from probes.mesh.limitreader import comparable, describe, parse_limit
 from probes.mesh.limits import LEVELS, Band
-from probes.mesh.metrics import LABELLED, METRICS, automatic_metrics, default_limits, metrics_of
+from probes.mesh.metrics import COUNTED, LABELLED, METRICS, STATISTICS, automatic_metrics, default_limits, metrics_of
 from probes.mesh.model import IPV6_SUFFIX, Grid, Host, Limits, Override, Test
 from probes.mesh.specreader import read_seconds
 from probes.mesh.testreader import WrittenTest
@@ -20,7 +20,7 @@ MAX_OVERRIDES = 1000
 
 _LOSS_KEYS = ["min_lost", "clear_after"]
 _KEYS = ["test", "metric", "label", "title", "warning", "critical", "window", "confirm", "stale_after", "overrides"]
-_KEYS += ["flap_detection", "background", "leak_window", *_LOSS_KEYS]
+_KEYS += ["flap_detection", "background", "leak_window", "statistic", "whole_window", *_LOSS_KEYS]
 _TITLE_PREFIXES = {
     "ping": "Ping",
     "twamp": "TWAMP",
@@ -75,7 +75,7 @@ def _default_grid(name: str, test: Test, metric: str) -> Grid:
         metric=metric,
         limits=default_limits(test, metric),
         stale_after_s=3 * test.every_s,
-        window_s=test.every_s * (15 if pooled else 6 if metric == "route_changes" else 0),
+        window_s=test.every_s * (15 if pooled else 6 if metric in COUNTED else 0),
         min_lost=3 if pooled else 1,
         default_limits=True,
         background_percent=_BACKGROUND_PERCENT if streamed else 0,
@@ -126,6 +126,14 @@ def _read_grid(name: str, test: Test, settings: dict[str, Value], hosts: dict[st
             fields[key] = settings[key].count(1, 1_000_000)
     if "flap_detection" in settings:
         fields["flap_detection"] = settings["flap_detection"].flag()
+    if value := settings.get("statistic"):
+        if metric_name not in ("delay", "rtt"):
+            value.fail("this applies only to the metrics delay and rtt. Remove it.")
+        fields["statistic"] = value.choice("statistic", STATISTICS)
+    if (value := settings.get("whole_window")) and value.flag():
+        if metric_name != "loss" or settings.keys() & {"background", "leak_window", "clear_after"}:
+            value.fail("this is for `metric: loss`, with no `background`, `leak_window` or `clear_after`. Remove one.")
+        fields |= {"whole_window": True, "background_percent": 0, "leak_window_s": 0}
     grid = _read_background(replace(grid, **fields), test, settings)
 
     if "overrides" not in settings or settings["overrides"].is_empty:

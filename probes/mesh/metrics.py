@@ -39,6 +39,7 @@ METRICS = {
     "cpu": Metric("CPU of the busier end", "%", units.parse_percent),
     "route": Metric("route", "hops", units.parse_count),
     "route_changes": Metric("route changes", "changes", units.parse_count),
+    "paths": Metric("path count", "paths", units.parse_number),
     "reachability": Metric("reachability", "%", units.parse_percent, low_is_bad=True),
     "mtu": Metric("path MTU", "bytes", units.parse_bytes, low_is_bad=True),
     "time": Metric("response time", "ms", units.parse_ms),
@@ -47,6 +48,16 @@ METRICS = {
     "low_value": Metric("value", "", units.parse_number, low_is_bad=True),
 }
 LABELLED = ("value", "low_value")
+COUNTED = ("route_changes", "paths")  # over a window, so no single result has such a value
+STATISTICS = {
+    "min": "minimum",
+    "p25": "25th percentile",
+    "median": "median",
+    "mean": "mean",
+    "p75": "75th percentile",
+    "p95": "95th percentile",
+    "max": "maximum",
+}
 _WHEN_DEAD = {"loss": 100, "throughput": 0, "reachability": 0}
 
 _DISORDER = {"reordering": Limits(1, 10), "duplicates": Limits(0, 10)}
@@ -59,7 +70,8 @@ _DEFAULT_LIMITS: dict[Kind, dict[str, Limits]] = {
     | {"burstiness": Limits(25, 50), **_DISORDER, **_REACHED},
     "throughput": {"throughput": Limits(500, 100), "retransmits": Limits(100, 1000), "cpu": Limits(80, 95)}
     | {"loss": Limits(0.1, 1), "jitter": Limits(10, 50)},
-    "trace": {"route": Limits(), "mtu": Limits(1500, 1280), "route_changes": Limits(0, 2), **_REACHED},
+    "trace": {"route": Limits(), "mtu": Limits(1500, 1280), "route_changes": Limits(0, 2), "paths": Limits(1, 2)}
+    | _REACHED,
     "dns": _SERVICE,
     "http": _SERVICE,
     "plugin": {"status": Limits(), **dict.fromkeys(LABELLED, Limits())},
