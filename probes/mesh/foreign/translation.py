@@ -33,6 +33,7 @@ class Task:
     rows: list[str] = field(default_factory=list)  # our hosts
     columns: list[str] = field(default_factory=list)
     unidirectional: bool = False
+    archivers: list[str] = field(default_factory=list)  # the kinds of its archives, like esmond
     written: dict[str, Any] = field(default_factory=dict)  # {"task", "test", "group"}, as in the template
 
 
