@@ -9,11 +9,11 @@ from django.db import DataError, transaction
 from msgspec import Struct
 
 from alerts.owntests import mark_own_tests
-from alerts.state import judge_new
+from alerts.state import judge_new, leave_unjudged
 from probes import booking, ondemand
 from probes.catalog import Catalog, SeriesInfo, current_catalog
 from probes.errors import MeshglassError
-from probes.fleet import silent_hosts
+from probes.fleet import live_hosts, silent_hosts
 from probes.locks import Lock, hold
 from probes.results import MAX_BATCH, Result, contradiction
 from probes.storage.read import BEGINNING
@@ -97,6 +97,25 @@ def _take(results: list[tuple[int, Result]], now: datetime, reporter: str | None
         receipt.stored += len(new) + answers.stored
         receipt.duplicates += len(entries) - len(new) + answers.duplicates
         receipt.rejected += rejected + answers.rejected
+
+
+def take_foreign(entries: list[Entry], catalog: Catalog, now: datetime) -> list[Entry]:
+    """Store and judge what others measured, and give those that were new. Call it while holding Lock.MESH."""
+    new = store(mark_own_tests(entries, catalog))
+    judged = _worth_judging(new, catalog, now)
+    if any(entry.result.outcome == "failed" and catalog.runner(entry.series) for entry in judged):
+        # Where an agent of ours measures the path too, somebody else's broken test is no news of it.
+        live = live_hosts(catalog, now)
+        judged = [x for x in judged if x.result.outcome != "failed" or catalog.runner(x.series) not in live]
+    judge_new(catalog, judged, now.timestamp())
+    return new
+
+
+def take_history(entries: list[Entry]) -> list[Entry]:
+    """As `take_foreign`, but no cell changes, and so nobody is told."""
+    new = store(entries)
+    leave_unjudged(new)
+    return new
 
 
 def _answer_runs(results: list[tuple[int, Result]], reporter: str | None) -> Receipt:

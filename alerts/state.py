@@ -148,6 +148,18 @@ def judge_new(catalog: Catalog, entries: Iterable[Entry], now: float, *, from_ag
     changes.save()
 
 
+def leave_unjudged(entries: Iterable[Entry]) -> None:
+    """Keep imported history out of later replays, which would turn a cell that was never measured into a stale one."""
+    newest = {entry.series.id: entry.time for entry in entries}
+    if unmeasured := [row[0] for row in _Changes.lock(newest) if row[1] is None]:
+        with connection.cursor() as cursor:
+            cursor.execute(
+                """UPDATE alerts_seriesstate SET not_before = greatest(not_before, u.at + 0.001)
+                   FROM unnest(%s::int[], %s::float8[]) u(id, at) WHERE series_id = u.id""",
+                [unmeasured, [newest[key] for key in unmeasured]],
+            )
+
+
 def accept_baselines(
     catalog: Catalog, grid: Grid, series: Sequence[SeriesInfo], value: float | None, now: float
 ) -> list[tuple[SeriesInfo, float | None, float]]:

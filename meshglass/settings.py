@@ -109,7 +109,8 @@ KEEP_AUDIT = _keep("KEEP_AUDIT", "400d")
 
 INSTALLED_APPS = ["django.contrib.staticfiles", "django.contrib.postgres", "probes", "alerts", "dashboard"]
 INSTALLED_APPS += ["alerts.incidents", "alerts.maintenance", "alerts.delivery", "alerts.health", "alerts.findings"]
-INSTALLED_APPS += ["alerts.imports"]
+INSTALLED_APPS += ["alerts.imports", "dashboard.compat.maddash"]
+INSTALLED_APPS += ["dashboard.compat.archivers"]
 INSTALLED_APPS += ["django.contrib.auth", "django.contrib.contenttypes", "django.contrib.sessions"]
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",

@@ -44,6 +44,12 @@ def silent_hosts(catalog: Catalog, now: datetime) -> set[str]:
     return {host.name for host in hosts if host.is_silent(now, catalog.mesh.check_in_s)}
 
 
+def live_hosts(catalog: Catalog, now: datetime) -> set[str]:
+    """Those whose agent has joined, and still checks in."""
+    hosts = Host.objects.filter(last_seen__isnull=False).only("name", "last_seen")
+    return {host.name for host in hosts if not host.is_silent(now, catalog.mesh.check_in_s)}
+
+
 def check_in(host: Host, status: CheckIn, catalog: Catalog, centre_host: str, now: datetime) -> Plan | None:
     """Note that the agent is alive, and give it a plan if its own is out of date."""
     listening = status.listening

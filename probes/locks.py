@@ -14,6 +14,8 @@ class Lock(IntEnum):
     DELIVERY = 0x4D470006
     DIAGNOSIS = 0x4D470007
     CONFIRMING = 0x4D470010
+    ESMOND_METADATA = 0x4D470060
+    UNMATCHED = 0x4D470040
 
 
 def hold(lock: Lock, *, shared: bool = False) -> None:

@@ -117,3 +117,10 @@ class Reservation(models.Model):
                 expressions=[("machine", RangeOperators.EQUAL), ("during", RangeOperators.OVERLAPS)],
             )
         ]
+
+
+class RetentionPause(models.Model):
+    """While old results come in batches, an hour or day that was dropped half full would be rolled up short."""
+
+    name = models.TextField(primary_key=True)
+    until = models.DateTimeField()

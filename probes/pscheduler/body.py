@@ -88,12 +88,16 @@ def read_body(value: object) -> Result:
     )
 
 
+def without_password(url: str) -> str:
+    return re.sub(r"(?<=://)[^/]*@", "", url, count=1)
+
+
 def _ends(kind: Kind, spec: Spec, participants: list[str | None]) -> tuple[str, str]:
     """The way the data flowed. `flip` changes only who leads; `reverse` turns the data round."""
     runners = participants[1:] if spec.flip else participants
     source = spec.source or spec.host or next(iter(runners), None)
     if kind == "http":
-        dest = spec.url and re.sub(r"(?<=://)[^/]*@", "", spec.url, count=1)  # without any password
+        dest = spec.url and without_password(spec.url)
     else:
         dest = spec.nameserver or SYSTEM_RESOLVER if kind == "dns" else spec.dest
     if not source or not dest or not (source + dest).isprintable():

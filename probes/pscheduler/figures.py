@@ -30,7 +30,7 @@ from probes.results import (
 from probes.text import one_line
 
 Ttl = Annotated[int, Meta(ge=0, le=255)]
-_MARKS = {
+MARKS = {
     "net-unreachable": "!N",
     "host-unreachable": "!H",
     "protocol-unreachable": "!P",
@@ -258,7 +258,7 @@ def _trace(said: dict[str, Any], spec: Spec) -> Result:
         arrived = [path for path in paths if path[-1].ip and not path[-1].error and len(path) < spec.hops]
         warning = "the destination is a name, and the last hop is taken to be its address" if arrived else None
     refusals = (
-        StoppedBy(len(path), canonical(last.ip), _MARKS.get(last.error, one_line(last.error)))
+        StoppedBy(len(path), canonical(last.ip), MARKS.get(last.error, one_line(last.error)))
         for path in paths
         if (last := path[-1]).ip and last.error
     )

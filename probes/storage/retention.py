@@ -6,7 +6,7 @@ from django.conf import settings
 from django.db import connection, transaction
 
 from probes.locks import Lock, hold
-from probes.models import Run
+from probes.models import RetentionPause, Run
 from probes.storage.rollups import HOURLY
 
 _KEEP_RUNS = timedelta(days=30)
@@ -28,12 +28,24 @@ def _is_hypertable(table: str) -> bool:
         return cursor.fetchone() is not None
 
 
+def pause_retention(name: str, until: datetime) -> None:
+    """Of latency results and their hourly rollups. Call it in the transaction that stores a batch, or before."""
+    pause = RetentionPause(name, until)
+    RetentionPause.objects.bulk_create([pause], update_conflicts=True, update_fields=["until"], unique_fields=["name"])
+
+
+def resume_retention(name: str) -> None:
+    RetentionPause.objects.filter(name=name).delete()
+
+
 def _drop_before(table: str, cutoff: datetime) -> None:
     with transaction.atomic(), connection.cursor() as cursor:
         hold(Lock.ROLLUP)
         # Give way to ingest and readers rather than queue them behind us; the next run tries again.
         cursor.execute("SET LOCAL lock_timeout = '500ms'")
         cursor.execute("LOCK TABLE rollup_due IN SHARE MODE")
+        if table in ("latency", HOURLY) and RetentionPause.objects.exists():
+            return
         if table == "trace":  # none that is still to be searched for changes
             cursor.execute("LOCK TABLE trace_due IN SHARE MODE")
             cursor.execute("SELECT least(%s, min(since)) FROM trace_due", [cutoff])
@@ -48,6 +60,7 @@ def _drop_before(table: str, cutoff: datetime) -> None:
 
 
 def expire(now: datetime) -> None:
+    RetentionPause.objects.filter(until__lt=now).delete()
     _drop_before("latency", now - settings.KEEP_RAW)
     _drop_before(HOURLY, now - settings.KEEP_HOURLY)
     _drop_before("trace", now - settings.KEEP_TRACES)
