@@ -29,6 +29,11 @@ def identify(request: HttpRequest) -> Caller | None:
     return identified(request)
 
 
+def identify_as(request: HttpRequest, caller: Caller) -> None:
+    """For a route that has checked credentials of its own."""
+    request.META[_CALLER] = caller
+
+
 def identified(request: HttpRequest) -> Caller | None:
     """Whoever `identify` found, if anything has asked."""
     caller: Caller | None = request.META.get(_CALLER)

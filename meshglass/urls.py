@@ -1,6 +1,7 @@
 from django.urls import path, re_path
 
 from dashboard.api import api
+from dashboard.compat.maddash import urls as maddash
 from dashboard.views import (
     accounts,
     boards,
@@ -24,6 +25,7 @@ urlpatterns = [
     path("api/v1/", api.urls),
     *(route for part in (boards, pairs, hosts, setup, findings, topology) for route in part.routes),
     *(route for part in (incidents, maintenance, thresholds, channels, accounts, metrics) for route in part.routes),
+    *maddash.routes,
 ]
 
 handler404 = "dashboard.views.errors.not_found"

@@ -113,6 +113,14 @@ def book_soon(catalog: Catalog, run: Run, length: timedelta, now: datetime, byst
     Reservation.objects.bulk_create(reservations)
 
 
+def make_due(series_ids: list[int], when: datetime) -> set[int]:
+    """Move the next run of those throughput series that the centre books, and return them. Hold Lock.MESH."""
+    hold(Lock.BOOKING)
+    moved = set(Series.objects.filter(id__in=series_ids, due__isnull=False).values_list("id", flat=True))
+    _set_due(dict.fromkeys(moved, when))
+    return moved
+
+
 def retry_soon(series_ids: list[int], now: datetime) -> None:
     """A busy server is worth another try long before the next interval."""
     if series_ids:

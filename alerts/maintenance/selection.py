@@ -16,6 +16,7 @@ class Selection(Struct, frozen=True, cache_hash=True):
     sites: tuple[str, ...] = ()
     hosts: tuple[str, ...] = ()
     pairs: tuple[tuple[str, str], ...] = ()
+    one_way: bool = False  # a pair is then only the path from its first host to its second
 
     @property
     def all_paths(self) -> bool:
@@ -36,7 +37,7 @@ class Selection(Struct, frozen=True, cache_hash=True):
             self._has(source, mesh)
             or self._has(dest, mesh)
             or (source, dest) in self.pairs
-            or (dest, source) in self.pairs
+            or (not self.one_way and (dest, source) in self.pairs)
         )
 
     def covers_host(self, name: str, mesh: Mesh) -> bool:
@@ -52,7 +53,7 @@ class Selection(Struct, frozen=True, cache_hash=True):
         if self.all_paths:
             return {test: [info.id for info in series] for test, series in catalog.active_by_test.items()}
         whole = {*self.hosts, *(name for name, host in catalog.mesh.hosts.items() if host.site in self.sites)}
-        pairs = {*self.pairs, *(pair[::-1] for pair in self.pairs)}
+        pairs = {*self.pairs, *(pair[::-1] for pair in self.pairs if not self.one_way)}
         found: dict[str, set[int]] = defaultdict(set)
         for name in whole | {one for one, _ in self.pairs}:
             for info in catalog.by_host.get(name, ()):
@@ -67,7 +68,7 @@ class Selection(Struct, frozen=True, cache_hash=True):
     def __str__(self) -> str:
         if self.whole_mesh:
             return "the whole mesh"
-        pairs = [f"{one} ↔ {other}" for one, other in self.pairs]
+        pairs = [f"{one} {'→' if self.one_way else '↔'} {other}" for one, other in self.pairs]
         kinds = (("site", self.sites), ("host", self.hosts), ("pair", pairs))
         paths = "; ".join(_some(noun, names) for noun, names in kinds if names)
         grids = _some("grid", self.grids) if self.grids else ""

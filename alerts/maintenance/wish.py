@@ -41,6 +41,7 @@ class Wish(Struct, frozen=True, forbid_unknown_fields=True):
     sites: _Names | None = None
     hosts: _Names | None = None
     pairs: Annotated[list[tuple[_Text, _Text]], Meta(max_length=MOST_NAMES)] | None = None
+    one_way: bool | None = None
     whole_mesh: bool | None = None
     start: _Text | None = None
     end: _Text | None = None
@@ -65,15 +66,17 @@ def read_reason(text: str | None) -> str:
 def read_selection(wish: Wish, catalog: Catalog, old: Selection | None = None) -> Selection:
     if wish.whole_mesh and (wish.grids or wish.sites or wish.hosts or wish.pairs):
         raise MeshglassError("ask for the whole mesh or for grids, sites, hosts and pairs, not both")
-    if old and (wish.grids, wish.sites, wish.hosts, wish.pairs, wish.whole_mesh) == (None,) * 5:
+    if old and (wish.grids, wish.sites, wish.hosts, wish.pairs, wish.one_way, wish.whole_mesh) == (None,) * 6:
         return old
     mesh, kept = catalog.mesh, old if old and not wish.whole_mesh else Selection()
     sites = dict.fromkeys(host.site for host in mesh.hosts.values() if host.site)
+    one_way = kept.one_way if wish.one_way is None else wish.one_way
     selection = Selection(
         _names("grid", wish.grids, mesh.grids, kept.grids),
         _names("site", wish.sites, sites, kept.sites),
         _names("host", wish.hosts, mesh.hosts, kept.hosts),
-        kept.pairs if wish.pairs is None else _pairs(wish.pairs, mesh.hosts),
+        kept.pairs if wish.pairs is None else _pairs(wish.pairs, mesh.hosts, one_way),
+        one_way,
     )
     # An empty list in a script must never silence everything.
     if selection.whole_mesh and not wish.whole_mesh:
@@ -91,12 +94,12 @@ def _names(what: str, given: Iterable[str] | None, known: Collection[str], kept:
     return kept if given is None else names
 
 
-def _pairs(given: list[tuple[str, str]], hosts: Collection[str]) -> tuple[tuple[str, str], ...]:
-    pairs: dict[frozenset[str], tuple[str, str]] = {}
+def _pairs(given: list[tuple[str, str]], hosts: Collection[str], one_way: bool) -> tuple[tuple[str, str], ...]:
+    pairs: dict[Collection[str], tuple[str, str]] = {}
     for pair in given:
         if len(_names("host", pair, hosts, ())) < 2:
             raise MeshglassError(f"a pair needs two different hosts, not '{pair[0]}' twice")
-        pairs.setdefault(frozenset(pair), pair)
+        pairs.setdefault(pair if one_way else frozenset(pair), pair)
     return tuple(pairs.values())
 
 

@@ -13,6 +13,7 @@ from meshglass.cli import (
     doctor,
     incidents,
     lab,
+    madalert,
     maintenance,
     measuring,
     mesh,
@@ -42,7 +43,7 @@ for command in (
         for part in (demo, diagnose, mesh, incidents, maintenance, thresholds, channels, nagios, accounts)
         for command in part.commands
     ),
-    *(command for part in (stored_findings, confirm, names) for command in part.commands),
+    *(command for part in (stored_findings, confirm, madalert, names) for command in part.commands),
 ):
     meshglass.add_command(command)
 
