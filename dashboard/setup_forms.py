@@ -105,7 +105,7 @@ _GRID = [
 
 def _test_fields(file: MeshFile) -> list[Field]:
     hosts = list(file.mesh.hosts)
-    shapes = {"mesh": "Every pair of some hosts", "ends": "From some hosts to others"}
+    shapes = {"mesh": "Every pair of some hosts", "ends": "From some hosts to others", "pairs": "Listed pairs"}
     return [
         Field("kind", "Kind", "", _KINDS, required=True),
         Field("every", "Every", "Like 60s or 4h. Empty for the kind's own"),
@@ -116,6 +116,7 @@ def _test_fields(file: MeshFile) -> list[Field]:
         Field("direction", "Direction", "Default: both in a mesh, else one-way", ("both", "one-way")),
         Field("mesh", "Hosts", "", hosts, many=True, when="shape=mesh"),
         *(Field(end, end.title(), "", hosts, many=True, when="shape=ends") for end in ("from", "to")),
+        Field("pairs", "Pairs to test", "One a line, like - [ams, lon]", when="shape=pairs"),
         Field("exclude", "Pairs to leave out", "One a line, like - [ams, lon]", more=True),
     ]
 
@@ -129,7 +130,7 @@ def _grid_fields(file: MeshFile) -> list[Field]:
 def fields_for(file: MeshFile, section: Section, name: str | None) -> list[Field]:
     """Filled in from the entry of that name, if there is one."""
     values = {"mesh": "all"} if name is None else file.settings(section, name)
-    values["shape"] = "mesh" if "mesh" in values else "ends"
+    values["shape"] = next((key for key in ("mesh", "pairs") if key in values), "ends")
     for key in values.keys() & NESTED_KEYS:
         values[key] = "\n".join(f"- {flow(item)}" for item in listed(values[key]))
     if section == "grids" and name is not None:

@@ -17,7 +17,7 @@ from probes.text import unknown, unpasted
 Section = Literal["hosts", "tests", "grids", "dashboards"]
 Settings = Mapping[str, str | list[str] | None]
 
-NESTED_KEYS = ("exclude", "overrides")  # given as YAML
+NESTED_KEYS = ("pairs", "exclude", "overrides")  # given as YAML
 
 
 def _key(entry: Mapping[str, Any], ours: str) -> str:
@@ -172,7 +172,8 @@ class MeshFile:
             prune(entry, "overrides", kept)
         for name, entry in list(self.section("tests").items()):
             strike(entry, ("mesh", "from", "to"))
-            prune(entry, "exclude", [pair for pair in listed(_get(entry, "exclude")) if others(pair) == pair])
+            for key in ("pairs", "exclude"):
+                prune(entry, key, [pair for pair in listed(_get(entry, key)) if others(pair) == pair])
             if not any(pairs[half] for half in self._halves(name)):
                 self.remove("tests", name)
 

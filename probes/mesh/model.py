@@ -166,12 +166,16 @@ class Test(Struct, frozen=True, kw_only=True):
     exclude: tuple[tuple[str, str], ...] = ()
     ip_version: IpVersion | None = None  # None: IPv4 where both ends have it, else IPv6
     label: str | None = None  # its `display-task-name` in perfSONAR
+    listed: tuple[tuple[str, str], ...] = ()  # if any, the only pairs; sources and dests are then their ends
 
     @property
     def kind(self) -> Kind:
         return self.spec.kind
 
     def pairs(self) -> Iterator[tuple[str, str]]:
+        if self.listed:
+            yield from self.listed
+            return
         seen = set(self.exclude)
         for source in self.sources:
             for dest in self.dests:
@@ -305,8 +309,8 @@ class Mesh(Struct, frozen=True):
         return next((name for name in _leaders(kind, source, dest) if self.hosts[name].agent), None)
 
     def is_measured(self, kind: Kind, source: str, dest: str) -> bool:
-        """By an agent, or by a perfSONAR host."""
-        return any(self.hosts[name].agent or self.hosts[name].perfsonar for name in _leaders(kind, source, dest))
+        """By an agent, or by a perfSONAR host, which can also ask the far end's pScheduler to run it."""
+        return self.hosts[source].perfsonar or self.hosts[dest].perfsonar or bool(self.runner(kind, source, dest))
 
     def machines(self) -> dict[str, str]:
         """Host name to the resource that its throughput tests lock. A shared address is a shared machine."""

@@ -15,7 +15,7 @@ MAX_TESTS = 500
 MAX_PAIRS = 1_000_000
 MAX_PACKETS_PER_RESULT = 60_000
 
-_COMMON_KEYS = ["kind", "mesh", "from", "to", "direction", "exclude", "every", "ip_version", "label"]
+_COMMON_KEYS = ["kind", "mesh", "from", "to", "pairs", "direction", "exclude", "every", "ip_version", "label"]
 _SPEC_KEYS = list(dict.fromkeys(key for keys in KEYS.values() for key in keys))
 _DEFAULT_EVERY_S = {"latency": 60, "throughput": 4 * 3600, "trace": 600}
 _USUAL_EVERY_S = 300
@@ -27,6 +27,10 @@ class WrittenTest:
     every: Value  # where to point when the interval cannot be met
 
 
+def default_every_s(kind: str) -> int:
+    return _DEFAULT_EVERY_S.get(kind, _USUAL_EVERY_S)
+
+
 def read_tests(section: Value, hosts: dict[str, Host]) -> dict[str, WrittenTest]:
     entries = named_entries(section, MAX_TESTS)
     written, pairs = {}, 0
@@ -35,7 +39,7 @@ def read_tests(section: Value, hosts: dict[str, Host]) -> dict[str, WrittenTest]
         for test in written[name].tests:
             if test.name != name and test.name in entries:
                 value.fail(f"its IPv6 half is named '{test.name}', and so is another test. Rename one.")
-            pairs += len(test.sources) * len(test.dests) * (2 if test.direction == "both" else 1)
+            pairs += len(test.listed) or len(test.sources) * len(test.dests) * (2 if test.direction == "both" else 1)
         if pairs > MAX_PAIRS:
             value.fail(f"this takes the mesh past the limit of {MAX_PAIRS:,} pairs. Use smaller meshes.")
     for name, entry in written.items():
@@ -56,7 +60,7 @@ def _read_test(name: str, value: Value, hosts: dict[str, Host]) -> WrittenTest:
 
     every = settings.get("every", value)
     longest_s = 3600 if kind == "latency" else 30 * 86400
-    every_s = read_seconds(every, 5, longest_s) if "every" in settings else _DEFAULT_EVERY_S.get(kind, _USUAL_EVERY_S)
+    every_s = read_seconds(every, 5, longest_s) if "every" in settings else default_every_s(kind)
     spec = read_spec(kind, value, {key: one for key, one in settings.items() if key in _SPEC_KEYS})
     if isinstance(spec, TraceSpec):
         # Even a trace that nothing answers must end before its cell goes stale.
@@ -85,6 +89,8 @@ def _read_test(name: str, value: Value, hosts: dict[str, Host]) -> WrittenTest:
 
 def _read_pairs(test: Value, settings: dict[str, Value], hosts: dict[str, Host]) -> dict[str, Any]:
     wanted = settings["direction"].choice("direction", ["both", "one-way"]) if "direction" in settings else None
+    if "pairs" in settings:
+        return _read_listed(settings, hosts, both_ways=wanted == "both")
     if "mesh" in settings:
         if extra := settings.get("from") or settings.get("to"):
             extra.fail("this test already has `mesh`. Use either `mesh`, or `from` and `to`.")
@@ -94,10 +100,31 @@ def _read_pairs(test: Value, settings: dict[str, Value], hosts: dict[str, Host])
         sources, dests = read_members(settings["from"], hosts), read_members(settings["to"], hosts)
         direction = "both" if wanted == "both" else "forward"
     else:
-        test.fail("say which hosts to test: `mesh: all`, `mesh: [a, b]`, or both `from` and `to`.")
-    exclude = []
-    for item in settings["exclude"].items() if "exclude" in settings else []:
+        test.fail("say which hosts to test: `mesh: all`, `mesh: [a, b]`, both `from` and `to`, or `pairs`.")
+    exclude = _pairs_in(settings["exclude"], hosts) if "exclude" in settings else []
+    return {"sources": sources, "dests": dests, "direction": direction, "exclude": tuple(exclude)}
+
+
+def _read_listed(settings: dict[str, Value], hosts: dict[str, Host], *, both_ways: bool) -> dict[str, Any]:
+    for key in ("mesh", "from", "to", "exclude"):
+        if key in settings:
+            settings[key].fail(f"this test already lists its `pairs`. Remove `{key}`, or those.")
+    pairs = _pairs_in(settings["pairs"], hosts)
+    if looped := [source for source, dest in pairs if source == dest]:
+        settings["pairs"].fail(f"[{looped[0]}, {looped[0]}] has one host at both ends. Remove it.")
+    listed = tuple(dict.fromkeys(pairs + [(dest, source) for source, dest in pairs if both_ways]))
+    sources, dests = {source for source, _ in listed}, {dest for _, dest in listed}
+    return {
+        "sources": tuple(name for name in hosts if name in sources),
+        "dests": tuple(name for name in hosts if name in dests),
+        "listed": listed,
+    }
+
+
+def _pairs_in(value: Value, hosts: dict[str, Host]) -> list[tuple[str, str]]:
+    pairs = []
+    for item in value.items():
         if len(ends := item.items()) != 2:
             item.fail("expected a list of pairs. Write it like [[ams, lon], [lon, ams]].")
-        exclude.append((ends[0].choice("host", hosts), ends[1].choice("host", hosts)))
-    return {"sources": sources, "dests": dests, "direction": direction, "exclude": tuple(exclude)}
+        pairs.append((ends[0].choice("host", hosts), ends[1].choice("host", hosts)))
+    return pairs

@@ -80,6 +80,8 @@ def _untraced(scene: Scene, pair: Pair) -> list[Pair]:
 
 
 def _has(test: Test, way: Pair) -> bool:
+    if test.listed:
+        return way in test.listed
     ways = [way] if test.direction == "forward" else [way, way[::-1]]
     return way not in test.exclude and any(one in test.sources and other in test.dests for one, other in ways)
 

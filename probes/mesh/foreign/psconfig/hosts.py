@@ -1,0 +1,82 @@
+"""Our hosts for a template's addresses."""
+
+from collections.abc import Iterable
+
+from probes.addresses import canonical, ip_version_of, is_loopback
+from probes.mesh.foreign.names import as_label, as_name
+from probes.mesh.foreign.node import Node
+from probes.mesh.foreign.psconfig.template import End, Template, read_address, shown
+from probes.mesh.foreign.translation import Entry, Translation
+from probes.mesh.hostreader import MAX_HOSTS
+
+
+class Hosts:
+    def __init__(self, template: Template, into: Translation) -> None:
+        self._template, self._hosts = template, into.hosts
+        self._by_address = {canonical(end.address): end for end in reversed(template.addresses.values())}
+        self._written: dict[str, str] = {}
+        self.names: dict[End, str] = {}
+
+    def of(self, end: End) -> str:
+        if end not in self.names:
+            self.names[end] = self._add(":".join(end.names), self._entry(end), end.node)
+        return self.names[end]
+
+    def at(self, address: Node) -> str:
+        """The host for an address that a spec writes out, such as a name server's."""
+        if address.text() not in self._written:
+            known = self._by_address.get(canonical(read_address(address)))
+            entry = {"address": address.value, "agent": False}
+            self._written[address.value] = self.of(known) if known else self._add(address.value, entry, address)
+        return self._written[address.value]
+
+    def add_addresses(self) -> None:
+        """Before any label, so that an address keeps its own name. Past the limit, only those in use get a host."""
+        ends = [end for end in self._template.addresses.values() if not end.disabled]
+        for end in ends if len(self._hosts) + len(ends) <= MAX_HOSTS else ():
+            self.of(end)
+
+    def families(self, name: str) -> set[int]:
+        host = self._hosts[name]
+        version = ip_version_of(host["address"])
+        return {version} if version else {4, 6}
+
+    def keep_on_loopback(self, pairs: Iterable[tuple[str, str]], names: Iterable[str], task: Node) -> None:
+        """A file must not be able to make the centre's own machine probe or fetch anything beyond itself."""
+        local = {name for name in names if is_loopback(self._hosts[name]["address"])}
+        for source, dest in pairs if local else ():
+            name = source if source in local else dest
+            if (source in local) != (dest in local) and "agent" not in self._hosts[name]:
+                self._hosts[name]["agent"] = "perfsonar"
+                task.note(f"{name} is on loopback but tests beyond it, so it gets an agent only with `--agents`")
+
+    def _entry(self, end: End) -> Entry:
+        parent, extra = end.parent, ", ".join(end.names[1:])
+        label = shown(end.node, "display-name")
+        if extra and not label:
+            label = f"{shown(parent.node, 'display-name') or parent.names[0]} ({extra})"
+        machine = end.host.path[-1] if end.host else parent.names[0] if extra else ""
+        site = shown(end.node, "display-set") or shown(parent.node, "display-set")
+        words = {"label": as_label(label), "site": as_label(site), "machine": as_label(machine)}
+        entry: Entry = {"address": end.address} | {key: word for key, word in words.items() if word}
+        if not is_loopback(end.address):
+            entry["agent"] = False if end.no_agent else "perfsonar"
+        return entry
+
+    def _add(self, wanted: str, entry: Entry, node: Node) -> str:
+        """Another template may have the name already: for this address, or for another."""
+        others = set()
+        while (name := as_name(wanted, others)) in self._hosts:
+            known = self._hosts[name]
+            if canonical(known["address"]) == canonical(entry["address"]):
+                if entry.get("agent") and known.get("agent") is False:
+                    known["agent"] = entry["agent"]
+                known |= {key: value for key, value in entry.items() if key not in known and key != "agent"}
+                return name
+            others.add(name)
+        if len(self._hosts) >= MAX_HOSTS:
+            node.fail(f"this takes the mesh past the limit of {MAX_HOSTS:,} hosts", "too_large")
+        if others:
+            node.note(f"another address has the name '{as_name(wanted)}' already, so this host is named '{name}'")
+        self._hosts[name] = {key: value for key, value in entry.items() if (key, value) != ("label", name)}
+        return name
