@@ -77,8 +77,9 @@ def holder(token: str, via: Via) -> Caller:
 
 
 def from_bearer(request: HttpRequest) -> Caller | None:
+    """esmond's clients write `Token` for `Bearer`."""
     scheme, _, value = request.META.get("HTTP_AUTHORIZATION", "").partition(" ")
-    return holder(value.strip(), "token") if scheme.lower() == "bearer" else None
+    return holder(value.strip(), "token") if scheme.lower() in ("bearer", "token") else None
 
 
 def from_basic(request: HttpRequest) -> Caller | None:

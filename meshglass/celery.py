@@ -20,6 +20,7 @@ _EVERY_S = {
     "meshglass.confirm": 2,
     "meshglass.confirm_by_policy": 20,
     "meshglass.follow": 30,
+    "meshglass.settle_esmond": 10,
 }
 
 app = Celery(
@@ -27,6 +28,7 @@ app = Celery(
     include=[
         "alerts.tasks",
         "alerts.findings.confirm_tasks",
+        "dashboard.compat.esmond.tasks",
         *(f"alerts.{app}.tasks" for app in ("incidents", "delivery", "health")),
     ],
 )

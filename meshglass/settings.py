@@ -111,6 +111,7 @@ INSTALLED_APPS = ["django.contrib.staticfiles", "django.contrib.postgres", "prob
 INSTALLED_APPS += ["alerts.incidents", "alerts.maintenance", "alerts.delivery", "alerts.health", "alerts.findings"]
 INSTALLED_APPS += ["alerts.imports", "dashboard.compat.maddash"]
 INSTALLED_APPS += ["dashboard.compat.archivers"]
+INSTALLED_APPS += ["dashboard.compat.esmond"]
 INSTALLED_APPS += ["django.contrib.auth", "django.contrib.contenttypes", "django.contrib.sessions"]
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",

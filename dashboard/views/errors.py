@@ -38,6 +38,8 @@ def error_response(request: HttpRequest, status: int, message: str) -> HttpRespo
         response = JsonResponse({"error": message}, status=status)
     elif request.path.startswith("/maddash/"):
         response = HttpResponse(f"{message}\n", "text/plain; charset=utf-8", status)
+    elif request.path.startswith("/esmond/"):
+        response = JsonResponse({"detail": message}, status=status)
     elif status == 401 and _wants_login_page(request):
         return HttpResponseRedirect(login_url(request))
     elif request.path == "/metrics":

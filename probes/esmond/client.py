@@ -13,13 +13,12 @@ from msgspec import Struct
 
 from probes.errors import MeshglassError
 from probes.esmond.arrivals import arrival, useful
-from probes.esmond.events import Time
+from probes.esmond.events import BASE_PATH, Time
 from probes.esmond.metadata import Metadata, listed
 from probes.mesh.foreign.fetch import fetch, is_url, shown_name
 from probes.pscheduler.arrival import Arrival
 from probes.text import one_line
 
-BASE_PATH = "/esmond/perfsonar/archive"
 MAX_PAGE_BYTES = 32_000_000
 _PAGE_SIZES = (1000, 100, 10)  # a page that fails may have been too large or too slow
 _MOST_METADATA = 1_000_000

@@ -8,6 +8,8 @@ from msgspec import Meta, Struct
 from probes.errors import MeshglassError
 from probes.text import one_line
 
+BASE_PATH = "/esmond/perfsonar/archive"
+
 Shape = Literal["integer", "rate", "float", "histogram", "subintervals", "json"]
 Values = dict[str, Any]  # of one run, by event type
 
@@ -84,3 +86,9 @@ def checked(event_type: str, value: object) -> Any:
     except (ValueError, RecursionError) as error:
         raise MeshglassError(f"not a value of {event_type}: {one_line(str(error))}") from error
     return int(plain) if shape == "integer" else plain
+
+
+def as_read(event_type: str, value: Any) -> Any:
+    """Of a checked value."""
+    is_pair = SHAPES[event_type] == "rate" and isinstance(value, dict)
+    return value["numerator"] / value["denominator"] if is_pair else value

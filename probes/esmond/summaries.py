@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from probes.esmond.events import SHAPES
 from probes.esmond.values import event_types, value_of
-from probes.results import HISTOGRAM_BUCKET_MS, Delay, Result
+from probes.results import HISTOGRAM_BUCKET_MS, Delay, Kind, Result
 
 _NAMES = {
     "minimum": "min",
@@ -20,6 +20,30 @@ _NAMES = {
     "maximum": "max",
 }
 _SHARES = {"percentile-25": 0.25, "median": 0.5, "percentile-75": 0.75, "percentile-95": 0.95}
+_ROLLED_UP = {
+    "packet-count-sent": "sent",
+    "packet-count-lost": "lost",
+    "packet-duplicates": "duplicates",
+    "packet-reorders": "reordered",
+}
+
+
+class Rollup(NamedTuple):
+    """A window's row of the latency rollups, by the names of their columns."""
+
+    start: int
+    results: int
+    failed: int
+    sent: int | None
+    lost: int | None
+    duplicates: int | None
+    reordered: int | None
+    d_min: float | None
+    d_p25: float | None
+    d_median: float | None
+    d_p75: float | None
+    d_p95: float | None
+    d_max: float | None
 
 
 class Window(NamedTuple):
@@ -111,3 +135,21 @@ def _quantiles(buckets: list[tuple[float, int]]) -> dict[str, float]:
 
     ranks = {name: divmod(share * (total + 1), 1) for name, share in _SHARES.items()}
     return {name: at(int(k)) + part * (at(int(k) + 1) - at(int(k))) for name, (k, part) in ranks.items()}
+
+
+def is_rolled_up(event_type: str, kind: Kind) -> bool:
+    return event_type in event_types(kind) and event_type != "time-error-estimates"
+
+
+def of_rollup(event_type: str, summary_type: str, row: Rollup) -> Window:
+    """Rollups have no histogram and no mean, and their quantiles are the means of their runs'."""
+    value: Any = None
+    if summary_type == "statistics":
+        figures = {name: getattr(row, f"d_{field}", None) for name, field in _NAMES.items()}
+        value = {name: round(ms, 4) for name, ms in figures.items() if ms is not None} or None
+    elif SHAPES[event_type] == "rate":
+        value = row.lost / row.sent if row.sent and row.lost is not None else None
+    elif SHAPES[event_type] == "integer" and row.sent:
+        total = getattr(row, _ROLLED_UP[event_type.removesuffix("-bidir")])
+        value = total / (row.results - row.failed) if total is not None and summary_type == "average" else total
+    return Window(row.start, row.results, value)

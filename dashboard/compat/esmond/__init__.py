@@ -1,0 +1,1 @@
+"""The REST API of esmond, for its archiver and its readers."""
