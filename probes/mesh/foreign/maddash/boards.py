@@ -34,8 +34,8 @@ def add_dashboards(into: Translation, wanted: dict[str, list[str]], file: str) -
         into.maddash["dashboards"] = theirs
     into.dashboards.clear()
     for title, names in theirs.items():
-        name = as_name(slug(title), into.dashboards)
-        into.dashboards[name] = {"title": as_label(title), "grids": grids_behind(into, names)}
+        if grids := grids_behind(into, names):
+            into.dashboards[as_name(slug(title), into.dashboards)] = {"title": as_label(title), "grids": grids}
 
 
 def slug(text: str) -> str:
