@@ -210,7 +210,9 @@ def _add_task_grid(into: Translation, task: Task, title: str, setting: _Setting,
                 raise UntranslatableError(f"its test, with {test.spec.tool}, gives no {METRICS[rule.metric].title}")
             entry = grid_entry(test.name, test.every_s, rule, setting.limits)
             heading = f"{(task.display_name or task.name)[: max(40, 97 - len(setting.name))]} - {setting.name}"
-            grid = add_grid(into, f"{test.name}-{rule.metric}", heading, entry)
+            # Two tasks may be one test.
+            twins = (name for name, other in into.grids.items() if other == entry | {"title": other["title"]})
+            grid = next(twins, None) or add_grid(into, f"{test.name}-{rule.metric}", heading, entry)
         except UntranslatableError as error:
             into.warn(setting.place.file or "the template", "", f"task {task.name} gets no {setting.name}: {error}")
         else:

@@ -119,8 +119,11 @@ def _share(bands: list[Band], host_of: dict[str, str]) -> list[_Shared]:
 def _add(grid: Field, name: str, shared: list[_Shared], tests: Tests, layout: Entry) -> None:
     into, checks = grid.into, dict[str, Entry]()
     # The file holds what its site really ran, so it wins over a grid generated from a template.
-    for generated in grids_behind(into, [name]):
-        into.grids.pop(generated, None)
+    theirs = into.maddash.setdefault("grids", {})
+    if replaced := grids_behind(into, [name]):
+        del theirs[name]
+        for generated in set(replaced) - set(grids_behind(into, theirs)):
+            del into.grids[generated]
     for one in shared:
         title = name if one is shared[0] else f"{name} ({one.bands[0].check['name'].text()})"
         short = title if re.fullmatch(r"[\w.-]+", title) else slug(title)
@@ -145,8 +148,6 @@ def _add(grid: Field, name: str, shared: list[_Shared], tests: Tests, layout: En
                 check["description"] = description
             if checks.setdefault(check["name"], check) is not check:
                 grid.warn(f"two checks are named '{check['name']}', and MaDDash's clients see only the first")
-    theirs = into.maddash.setdefault("grids", {})
-    theirs.pop(name, None)
     if checks:
         theirs[name] = {"checks": list(checks.values()), **layout}
 
