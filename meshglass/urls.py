@@ -1,6 +1,7 @@
 from django.urls import path, re_path
 
 from dashboard.api import api
+from dashboard.compat import psconfig
 from dashboard.compat.esmond import views as esmond
 from dashboard.compat.maddash import urls as maddash
 from dashboard.views import (
@@ -27,6 +28,7 @@ urlpatterns = [
     *(route for part in (boards, pairs, hosts, setup, findings, topology) for route in part.routes),
     *(route for part in (incidents, maintenance, thresholds, channels, accounts, metrics) for route in part.routes),
     *maddash.routes,
+    *psconfig.routes,
     *esmond.routes,
 ]
 

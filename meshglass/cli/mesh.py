@@ -1,5 +1,6 @@
 """Commands about the mesh file and the centre that holds it."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
@@ -7,7 +8,7 @@ import click
 
 from meshglass.cli.centre import centre_options, find_centre
 from meshglass.cli.mesh_files import file_arguments, follow_option, read_files
-from meshglass.cli.options import print_json, print_table
+from meshglass.cli.options import PATH, print_json, print_table
 from probes.errors import MeshglassError
 
 if TYPE_CHECKING:
@@ -194,6 +195,34 @@ def follow(now: bool, stop: bool, **where: Any) -> None:
         click.echo("The mesh follows no URL")
     if state["problem"]:
         raise MeshglassError(f"the last good version stays in force: {state['problem']}")
+
+
+@stored_mesh.command()
+@click.argument("file", type=PATH, required=False)
+@click.option("--everything", is_flag=True, help="Also the pairs that Meshglass agents run, to move them to perfSONAR.")
+@click.option("--archive", metavar="URL", help="The centre, as hosts reach it, to name as each task's archive.")
+@click.option("--archive-token-file", type=PATH, help="Holds the ingest token for --archive. The output then holds it.")
+@centre_options
+def psconfig(
+    file: Path | None, everything: bool, archive: str | None, archive_token_file: Path | None, **where: Any
+) -> None:
+    """Print the mesh in force, or a mesh FILE, as a pSConfig template for its perfSONAR hosts."""
+    from probes.client import Centre
+    from probes.mesh.foreign.psconfig.publish import as_template, http_archive
+    from probes.mesh.reader import parse_mesh, read_mesh_text
+    from probes.text import read_token
+
+    if bool(archive) != bool(archive_token_file):
+        raise MeshglassError("--archive and --archive-token-file go together")
+    text = read_mesh_text(file) if file else find_centre(**where).call("GET", "mesh")["text"]
+    if text is None:
+        raise MeshglassError("no mesh has been applied yet")
+    mesh, sink = parse_mesh(text, str(file or "mesh")).mesh, None
+    if archive and archive_token_file:
+        sink = http_archive(Centre(archive, token := read_token(archive_token_file)).url, token)
+    if not everything and not any(host.perfsonar for host in mesh.hosts.values()):
+        click.echo("warning: no host has `agent: perfsonar`, so this asks for no test. See --everything", err=True)
+    print_json(as_template(mesh, everything=everything, archive=sink))
 
 
 commands = [stored_mesh, convert]

@@ -71,6 +71,7 @@ class Tasks:
             template_title=as_label(self._template.title),
             display_name=as_label(shown(node, "display-name")) or None,
             unidirectional=group.unidirectional,
+            archivers=[self._template.find("archives", one)["archiver"].text("") for one in node["archives"].items()],
             written={"task": node.value, "test": test.value, "group": group.node.value},
         )
         self._into.tasks.append(task)
