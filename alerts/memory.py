@@ -46,6 +46,15 @@ class Trend(Struct, array_like=True, gc=False):
     usual_ms: float
 
 
+class Headline(Struct, array_like=True, gc=False):
+    """The start of a stored Memory, which is much quicker to decode than all of it."""
+
+    state: State = "pending"
+    since: float = 0
+    time: float = 0
+    value: float | None = None
+
+
 class Memory(Struct, array_like=True, omit_defaults=True, gc=False):
     """Stored, so new fields go last and need defaults."""
 

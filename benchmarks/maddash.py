@@ -56,6 +56,7 @@ def main(hosts: int) -> None:
             measure(route)
         measure("maddash/grids/One/h1/h2/Loss")
         measure("maddash/grids/One", "just after a change", change_a_cell)
+        measure("maddash/report?grid=One", "just after a change", change_a_cell)
         measure("maddash/grids/One", f"after {_IDLE_S} s", lambda: time.sleep(_IDLE_S), 3)
 
 

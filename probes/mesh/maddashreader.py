@@ -142,7 +142,7 @@ def _read_member(value: Value) -> Member:
 
 def _drop_shared_ids(members: dict[str, Member], hosts: Collection[str]) -> list[str]:
     """An id is how a URL tells hosts apart. Going back to a name may free one id and take another."""
-    warnings = []
+    warnings: list[str] = []
     while True:
         holders = Counter((members[host].id if host in members else None) or host for host in hosts)
         clashing = [host for host, member in members.items() if member.id and holders[member.id] > 1]

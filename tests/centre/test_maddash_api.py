@@ -56,6 +56,7 @@ def test_any_mesh_is_served_and_only_fresh_data_is_ok(centre):
 
     centre.post(result(), result("a", "c", lost=3), result("b", "a", lost=60), result("b", "c", error="refused"))
     assert statuses(centre) == ".01 2.3 44."
+    assert centre.get("/maddash/grids/loss").json()["grid"][0][1][0]["message"] == "Packet loss: 0%"
     centre.wait(181)
     assert statuses(centre) == ".33 3.3 44."
     assert [one["name"] for one in centre.get("/maddash/grids").json()["grids"]][:3] == ["loss", "delay", "speed"]

@@ -29,7 +29,7 @@ def front(request: HttpRequest) -> HttpResponse:
 def _to_grid(layout: Layout, name: str) -> HttpResponse:
     ours = layout.catalog.mesh.grids.values()
     grids = {grid.title: grid.name for grid in ours} | {grid.name: grid.name for grid in ours}
-    grids |= {board.name: board.written.checks[0].grid for board in layout.boards.values()}
+    grids |= {board.name: board.grids[0].name for board in layout.boards.values()}
     if name not in grids:
         raise NotFound(unknown("grid", name, layout.boards))
     return redirect("grid", grids[name])
@@ -41,7 +41,7 @@ def _to_dashboard(layout: Layout, name: str) -> HttpResponse:
         return redirect("dashboard", same.name)
     if name not in layout.dashboards:
         raise NotFound(unknown("dashboard", name, [*layout.dashboards, *(one.title for one in ours)]))
-    grids = dict.fromkeys(check.grid for board in layout.dashboards[name] for check in board.written.checks)
+    grids = dict.fromkeys(grid.name for board in layout.dashboards[name] for grid in board.grids)
     return HttpResponseRedirect(f"{reverse('wall')}?{urlencode({'grid': list(grids)}, doseq=True)}")
 
 

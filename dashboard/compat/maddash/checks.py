@@ -8,10 +8,10 @@ from django.urls import reverse
 
 from alerts.cells import read_grid
 from alerts.explain import reasons
-from dashboard.compat.maddash.grids import drawn
 from dashboard.compat.maddash.history import history, return_code
 from dashboard.compat.maddash.layout import Check
 from dashboard.compat.maddash.readings import STATUS_OF, worded
+from dashboard.compat.maddash.reports import current_report
 from probes.madalert.rules import UNKNOWN
 from probes.models import Series
 
@@ -23,7 +23,7 @@ def _description(check: Check) -> str:
     text = written.description or f"{written.name} from {'%col to %row' if written.reverse else '%row to %col'}"
     values = {}
     for end, site, other in (("%row", check.row, check.column), ("%col", check.column, check.row)):
-        props = {"label": site.label} | site.props
+        props: dict[str, Any] = {"label": site.label} | site.props
         mapped = props.pop("map", {})
         values[end] = site.id
         values |= {f"{end}{dot}{key}": value for key, value in props.items() for dot in ("", ".")}
@@ -36,7 +36,7 @@ def describe_check(check: Check, base_url: str, now: float, page: int, per_page:
     catalog, grid, series = check.board.layout.catalog, check.band.grid, check.series
     (cell,) = read_grid(grid, [series], now)
     status, every_s = STATUS_OF[cell.state], round(catalog.mesh.tests[grid.test].every_s)
-    stale, report = cell.measured_state == "stale", drawn(check.board, now).report
+    stale, report = cell.measured_state == "stale", current_report(check.board, now)
     due = Series.objects.get(pk=series.id).due if series.kind == "throughput" else None
     archive, graph = f"{base_url}/esmond/perfsonar/archive", base_url + reverse("pair", args=series.path[:2])
     runs, total = history(catalog, cell, now, page * per_page, per_page)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from typing import Any
 
 from django.db import connection
 from msgspec import Struct
@@ -47,7 +48,8 @@ def history(catalog: Catalog, cell: Cell, now: float, skip: int, most: int) -> t
     rows = f"""SELECT ts, false FROM {TABLE_OF[cell.series.kind].name} WHERE series_id = %(id)s AND ts > %(since)s
         UNION ALL SELECT time, true FROM alerts_transition
           WHERE series_id = %(id)s AND grid = %(grid)s AND time > %(since)s AND new = 'stale'"""
-    given = {"id": cell.series.id, "grid": cell.grid.name, "since": datetime.fromtimestamp(now, UTC) - SPAN}
+    since = datetime.fromtimestamp(now, UTC) - SPAN
+    given: dict[str, Any] = {"id": cell.series.id, "grid": cell.grid.name, "since": since}
     with connection.cursor() as cursor:
         cursor.execute(f"SELECT count(*) FROM ({rows}) r", given)
         ((total,),) = cursor.fetchall()

@@ -24,6 +24,12 @@ def uri_part(name: str) -> str:
     return quote_plus(name, safe="*").replace("~", "%7E")
 
 
+def title_of(grid: Grid) -> str:
+    """Of what it measures."""
+    title = METRICS[grid.metric].title
+    return title[0].upper() + title[1:]
+
+
 @dataclass(frozen=True, eq=False)
 class Site:
     host: str
@@ -72,11 +78,12 @@ class Board:
     def __init__(self, layout: "Layout", name: str, written: MaddashGrid) -> None:
         self.layout, self.name, self.written = layout, name, written
         self.uri = f"{ROOT}/grids/{uri_part(name)}"
+        self.grids = [layout.catalog.mesh.grids[grid] for grid in dict.fromkeys(one.grid for one in written.checks)]
 
     @cached_property
     def _listed(self) -> tuple[list[Site], list[Site]]:
         mesh, sites = self.layout.catalog.mesh, self.layout.sites
-        tests = [mesh.tests[mesh.grids[check.grid].test] for check in self.written.checks]
+        tests = [mesh.tests[grid.test] for grid in self.grids]
 
         def ordered(given: Iterable[str] | None, usual: set[str]) -> list[Site]:
             if given is None:
@@ -121,6 +128,12 @@ class Board:
     def columns(self) -> dict[str, Site]:
         return self._used(1)
 
+    @cached_property
+    def places(self) -> tuple[dict[Site, int], dict[Site, int]]:
+        """The number of each row, and of each column."""
+        rows, columns = (enumerate(sites.values()) for sites in (self.rows, self.columns))
+        return {site: place for place, site in rows}, {site: place for place, site in columns}
+
     def checks(self, rows: Iterable[Site], columns: Iterable[Site]) -> Iterator[Check]:
         columns = list(columns)
         for row in rows:
@@ -147,8 +160,7 @@ class Layout:
                 self._showing[check.grid].append(name)
         for name, grid in mesh.grids.items():
             if name not in self._showing and name not in self.boards:
-                title = METRICS[grid.metric].title
-                self.boards[name] = Board(self, name, MaddashGrid((MaddashCheck(title[0].upper() + title[1:], name),)))
+                self.boards[name] = Board(self, name, MaddashGrid((MaddashCheck(title_of(grid), name),)))
                 self._showing[name].append(name)
 
     def board(self, name: str) -> Board:

@@ -13,8 +13,9 @@ from dashboard.api.wire import reply
 from dashboard.compat.maddash import events
 from dashboard.compat.maddash.checks import describe_check
 from dashboard.compat.maddash.filters import Filters
-from dashboard.compat.maddash.grids import drawn
+from dashboard.compat.maddash.grids import grid_body
 from dashboard.compat.maddash.layout import Board, Check, Layout, layout_of
+from dashboard.compat.maddash.reports import current_report
 from dashboard.compat.maddash.uris import find_place, path_as_sent
 from probes.catalog import current_catalog
 from probes.errors import MeshglassError
@@ -75,7 +76,7 @@ def in_grid(request: HttpRequest) -> HttpResponse:
     layout, now = _layout(), time.time()
     board, row, column, band = find_place(layout, path_as_sent(request))
     if row is None:
-        return HttpResponse(drawn(board, now).body, "application/json")
+        return HttpResponse(grid_body(board, now), "application/json")
     if column is None:
         columns = dict.fromkeys(check.column for check in board.checks([row], board.columns.values()))
         return _reply(
@@ -96,7 +97,7 @@ def report(request: HttpRequest) -> HttpResponse:
     if not request.GET.get("grid"):
         raise MeshglassError("name the grid, as in /maddash/report?grid=NAME")
     layout = _layout()
-    return _reply(layout, msgspec.to_builtins(drawn(layout.board(request.GET["grid"]), time.time()).report))
+    return _reply(layout, msgspec.to_builtins(current_report(layout.board(request.GET["grid"]), time.time())))
 
 
 @require_safe
