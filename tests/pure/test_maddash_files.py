@@ -44,7 +44,7 @@ def said(made, *words):
         ("check_path_mtu.pl -w 9000: -c 1500:", "trace", "mtu", None, (9000, 1500)),
         ("check_retransmits.pl -w 100 -c 1000", "throughput", "retransmits", None, (100, 1000)),
         ("check_esmond --event-type packet-loss-rate --warning .01 --critical .1", "latency", "loss", None, (1, 10)),
-        ("check_esmond --event-type throughput --warning 8e8: --critical 1e8:", "throughput", "throughput", None, (800, 100)),
+        ("check_esmond --event-type throughput -w 8e8: -c 1e8:", "throughput", "throughput", None, (800, 100)),
     ],
 )  # fmt: skip
 def test_each_plugin_becomes_a_metric_with_limits_in_our_unit(command, kind, metric, statistic, limits):

@@ -11,10 +11,10 @@ from probes.mesh.foreign.fetch import shown_name
 from probes.mesh.foreign.maddash.boards import add_dashboards, their_name
 from probes.mesh.foreign.maddash.fields import Field, some
 from probes.mesh.foreign.maddash.ranges import Thresholds, UntranslatableError, as_floor, thresholds
-from probes.mesh.foreign.maddash.rules import LONGEST_RANGE_S, Rule, add_grid, grid_entry, tests_so_far
+from probes.mesh.foreign.maddash.rules import LONGEST_RANGE_S, Rule, add_grid, grid_entry, read_quantile, tests_so_far
 from probes.mesh.foreign.translation import Entry, Task, Translation
 from probes.mesh.maddashreader import MOST_CHECKS
-from probes.mesh.metrics import METRICS, STATISTICS, metrics_of
+from probes.mesh.metrics import METRICS, metrics_of
 from probes.mesh.model import Test
 from probes.text import plural, unknown
 
@@ -83,7 +83,7 @@ def add_task_grids(into: Translation, config: dict[str, Any] | None, file: str) 
     settings = _read_settings(root)
     file = file or "the template"
     tests, idle = tests_so_far(into, file), []
-    by_group, by_template, loose = defaultdict(list), defaultdict(list), defaultdict(list)
+    by_group, by_template, loose = (defaultdict[str, list[str]](list) for _ in range(3))
     for task in (task for task in into.tasks if task.tests):
         title = their_name(task.template_title or "Dashboard 1")
         made = (_add_task_grid(into, task, title, one, tests) for one in _chosen(settings, task))
@@ -143,9 +143,7 @@ def _read_setting(entry: Field) -> _Setting:
     selector.warn_of_others(*_SELECTORS)
     check.warn_of_others(*_CHECK_KEYS, *_IDLE_KEYS)
     check["params"].warn_of_others("time-range", *["quantile"] * is_delay)
-    statistic = check["params"]["quantile"].text("min") if is_delay else None
-    if statistic is not None and statistic not in STATISTICS:
-        raise UntranslatableError(unknown("quantile", statistic, STATISTICS))
+    statistic = read_quantile(check["params"]["quantile"].text("min")) if is_delay else None
     range_s = min(max(check["params"]["time-range"].count(usual.range_s), 1), LONGEST_RANGE_S)
     retry_s = _seconds(check["retry-interval"], usual.retry_s)
     warning, critical = check["warning-threshold"].text(usual.warning), check["critical-threshold"].text(usual.critical)

@@ -6,11 +6,9 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from probes.mesh.foreign.maddash.ranges import Thresholds, UntranslatableError, as_floor, thresholds
-from probes.mesh.foreign.maddash.rules import LONGEST_RANGE_S, Rule
-from probes.mesh.metrics import STATISTICS
+from probes.mesh.foreign.maddash.rules import LONGEST_RANGE_S, Rule, read_quantile
 from probes.mesh.specreader import TOOLS
 from probes.results import IpVersion
-from probes.text import unknown
 
 _PLUGINS = {
     "check_throughput": ("throughput", "throughput"),
@@ -132,8 +130,8 @@ def meaning(plugin: str, given: Options) -> Meaning:
             scale = Decimal(100) / packets
             if any(re.search("[1-9]", limit) for limit in written):
                 remarks.append(f"its limits count lost packets, and are taken as shares of {packets:,} sent")
-    elif metric in ("delay", "rtt") and (statistic := options.pop("quantile", "min")) not in STATISTICS:
-        raise UntranslatableError(unknown("quantile", statistic, STATISTICS))
+    elif metric in ("delay", "rtt"):
+        statistic = read_quantile(options.pop("quantile", "min"))
     warning, critical = (as_floor(limit, metric) for limit in written)
     if (warning, critical) != written:
         remarks.append(f"with no colon a limit would pass a dead path, so we take -w {warning} -c {critical}")

@@ -3,15 +3,16 @@
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, NoReturn
 
 from probes.mesh.foreign.translation import ForeignError, Translation
 
-_LONGEST_TEXT = 4000
+_LONGEST_TEXT, _MOST_NAMED = 4000, 20
 
 
 def some(names: Collection[str]) -> str:
-    shown = [name[:100] for name, _ in zip(names, range(6), strict=False)]
+    shown = [name[:100] for name in islice(names, _MOST_NAMED)]
     return ", ".join(shown) + (f" and {len(names) - len(shown):,} more" if len(names) > len(shown) else "")
 
 

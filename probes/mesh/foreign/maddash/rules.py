@@ -8,9 +8,11 @@ from probes.mesh.foreign.names import as_label, as_name
 from probes.mesh.foreign.translation import Entry, ForeignError, Translation
 from probes.mesh.gridreader import MAX_GRIDS, MAX_GRIDS_PER_TEST
 from probes.mesh.hostreader import read_hosts
+from probes.mesh.metrics import STATISTICS
 from probes.mesh.model import Test
 from probes.mesh.rewrite import dump, in_words
 from probes.mesh.testreader import read_tests
+from probes.text import unknown
 
 LONGEST_RANGE_S = 365 * 86400
 _MOST_CONFIRMING = 20
@@ -24,6 +26,12 @@ class Rule(NamedTuple):
     statistic: str | None = None
     attempts: int = 1
     retry_s: int = 0
+
+
+def read_quantile(name: str) -> str:
+    if name not in STATISTICS:
+        raise UntranslatableError(unknown("quantile", name, STATISTICS))
+    return name
 
 
 def duration(seconds: float) -> str:
