@@ -26,7 +26,7 @@ def summary(made: Translated) -> list[str]:
     if idle := [task for task in made.translation.tasks if task.pairs and not task.tests]:
         lines.append(f"{plural(sum(len(task.pairs) for task in idle), 'pair')} of {plural(len(idle), 'task')} will not")
     if names := [one["name"] for one in made.translation.channels]:
-        lines.append(f"{plural(len(names), 'notice')} will be added as mail channels, switched off: {', '.join(names)}")
+        lines.append(f"{plural(len(names), 'mail channel')} will be added, switched off: {', '.join(names)}")
     return lines
 
 
