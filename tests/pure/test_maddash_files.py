@@ -6,10 +6,7 @@ import pytest
 
 from alerts.delivery.spec import read_spec
 from probes.errors import MeshglassError
-from probes.mesh.foreign.agentconfig import add_task_grids
-from probes.mesh.foreign.psconfig import add_template
 from probes.mesh.foreign.translate import File, Files, translate
-from probes.mesh.foreign.translation import Translation
 from probes.mesh.model import Limits
 from probes.mesh.reader import parse_mesh
 from tests.maddash_files import BACK, ENDS, A, B, C, check, maddash_yaml, template, translated
@@ -145,15 +142,22 @@ def test_variables_give_addresses_and_limits():
     members = [
         {"id": 1, "floor": 5, "map": {"default": {"ip": "192.0.2.1"}, "3": {"ip": "192.0.2.9"}}},
         {"id": 2, "floor": 1, "map": {"default": {"ip": "192.0.2.2"}}},
-        {"id": 3, "floor": 1, "map": {"default": {"ip": "127.0.0.3"}}},
+        {"id": 3, "floor": 1, "map": {"default": {"ip": "192.0.2.3"}}},
     ]
     command = "check_throughput.pl -w %row.floor: -c .5: -r 86400 -s %row.map.ip -d %col.map.ip"
     mesh = mesh_of(maddash_yaml(command, groups={"all": [1, 2, 3]}, groupMembers=members))
 
     assert (mesh.hosts["1"].ipv4, mesh.hosts["1"].aliases) == ("192.0.2.1", ("192.0.2.9",))
-    assert (mesh.hosts["1"].perfsonar, mesh.hosts["3"].agent) == (True, True)
+    assert mesh.hosts["1"].perfsonar
     assert mesh.grids["G"].limits == Limits(1000, 500)
     assert mesh.grids["G"].override_for("1", "3").limits == Limits(5000, 500)
+
+
+@pytest.mark.parametrize(("other", "agents"), [("127.0.0.2", 2), (B, 0)])
+def test_loopback_members_get_agents_unless_they_would_probe_beyond_it(other, agents):
+    mesh = mesh_of(maddash_yaml(f"{LOSS} {ENDS}", groups={"all": ["127.0.0.1", other]}))
+
+    assert sum(host.agent for host in mesh.hosts.values()) == agents
 
 
 def test_a_members_other_interface_is_another_host_but_its_ipv6_address_is_not():
@@ -306,13 +310,11 @@ def test_the_highest_level_that_selects_a_task_makes_its_grid():
 
 
 def test_a_selector_may_name_the_kind_of_archive():
-    into = Translation()
-    add_template(template(kept={"test": "throughput"}, other={"test": "throughput", "group": "star"}), "t", into, {})
-    into.tasks[0].archivers = ["esmond"]
+    tasks = template(kept={"test": "throughput", "archives": ["store"]}, other={"test": "throughput", "group": "star"})
+    archives = {"store": {"archiver": "esmond", "data": {"url": "https://store.example.net/"}}}
+    mesh = mesh_of(tasks | {"archives": archives}, {"grids": {"a": setting(4, **{"archive-type": ["esmond"]})}})
 
-    add_task_grids(into, {"grids": {"a": setting(4, **{"archive-type": ["esmond"]})}}, "agent")
-
-    assert list(into.grids) == ["kept-throughput"]
+    assert {grid.test: grid.limits.warning for grid in mesh.grids.values()} == {"kept": 4000, "other": 500}
 
 
 def test_tasks_that_are_one_test_share_a_grid():

@@ -120,7 +120,7 @@ def _read_settings(root: Field) -> list[_Setting]:
     if any(entry["visualization"].given for entry in entries.values()):
         grids.warn("visualization has no effect: a cell opens our own page for its pair")
     settings = []
-    for entry in entries.values():
+    for _, entry in sorted(entries.items()):  # so that a tie does not turn on the order of keys
         try:
             settings.append(_read_setting(entry))
         except UntranslatableError as error:

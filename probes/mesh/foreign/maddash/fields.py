@@ -64,7 +64,7 @@ class Field:
             self.fail("expected text")
         if len(text := str(self.data).strip()) > _LONGEST_TEXT:
             self.fail(f"this is longer than the limit of {_LONGEST_TEXT:,} characters")
-        return text
+        return text or default or ""
 
     def texts(self) -> list[str]:
         return list(dict.fromkeys(item.text() for item in self.items()))
@@ -72,7 +72,7 @@ class Field:
     def count(self, default: int) -> int:
         if isinstance(self.data, bool):
             return int(self.data)
-        if not re.fullmatch(r"[0-9]{1,10}", text := self.text(str(default))):
+        if not re.fullmatch(r"[0-9]{1,10}", text := self.text(str(default)).removesuffix(".0")):
             self.fail("expected a whole number")
         return int(text)
 

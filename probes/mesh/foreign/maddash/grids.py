@@ -19,6 +19,7 @@ from probes.mesh.hostreader import MAX_HOSTS
 from probes.mesh.maddash import STATUS_LABELS
 from probes.mesh.maddashreader import LONGEST_TEXT, MOST_CHECKS
 from probes.text import plural, unknown
+from probes.units import format_seconds
 
 MOST_CELL_CHECKS = 200_000
 _KEYS = ["name", "rows", "columns", "checks", "rowOrder", "colOrder", "excludeSelf", "columnAlgorithm"]
@@ -117,7 +118,7 @@ def _share(bands: list[Band], host_of: dict[str, str]) -> list[_Shared]:
 
 
 def _add(grid: Field, name: str, shared: list[_Shared], tests: Tests, layout: Entry) -> None:
-    into, checks = grid.into, dict[str, Entry]()
+    into, first, checks = grid.into, shared[0], dict[str, Entry]()
     # The file holds what its site really ran, so it wins over a grid generated from a template.
     theirs = into.maddash.setdefault("grids", {})
     if replaced := grids_behind(into, [name]):
@@ -125,14 +126,17 @@ def _add(grid: Field, name: str, shared: list[_Shared], tests: Tests, layout: En
         for generated in set(replaced) - set(grids_behind(into, theirs)):
             del into.grids[generated]
     for one in shared:
-        title = name if one is shared[0] else f"{name} ({one.bands[0].check['name'].text()})"
+        title = name if one is first else f"{name} ({one.bands[0].check['name'].text()})"
         short = title if re.fullmatch(r"[\w.-]+", title) else slug(title)
+        # Our grids all run from source to destination, so a title that says "Reverse" would mislead.
+        if one.bands[0].reverse and one.rule.metric == first.rule.metric and one.rule.range_s != first.rule.range_s:
+            title = f"{name}, over {format_seconds(one.rule.range_s)}"
         alike = [other for other in shared if other.measure == one.measure]
         pairs = dict.fromkeys(pair for other in alike for pair in other.limits)
         usual = Counter(one.limits.values()).most_common(1)[0][0]
         try:
             overrides = _overrides(one.limits, usual)
-            test = tests.of(short, one.measure, pairs, min(other.rule.range_s for other in alike))
+            test = tests.of(short, one.measure, pairs, layout, min(other.rule.range_s for other in alike))
             entry = grid_entry(test, tests.every_s[test], one.rule, usual)
             ours = add_grid(into, short, title, entry | ({"overrides": overrides} if overrides else {}))
         except UntranslatableError as error:

@@ -2,10 +2,14 @@
 
 from collections.abc import Collection
 
+from probes.addresses import is_loopback
 from probes.mesh.foreign.maddash.commands import Measure
+from probes.mesh.foreign.maddash.fields import some
+from probes.mesh.foreign.maddash.members import own_addresses
 from probes.mesh.foreign.maddash.ranges import UntranslatableError
 from probes.mesh.foreign.maddash.rules import duration, grids_on, tests_so_far
 from probes.mesh.foreign.names import as_name
+from probes.mesh.foreign.psconfig.shapes import as_keys
 from probes.mesh.foreign.translation import Entry, Translation
 from probes.mesh.gridreader import MAX_GRIDS_PER_TEST
 from probes.mesh.model import Test, ThroughputSpec
@@ -33,14 +37,14 @@ def _suits(have: Measure, wanted: Measure) -> bool:
 
 class Tests:
     def __init__(self, into: Translation, file: str) -> None:
-        self._into = into
+        self._into, self._file = into, file
         earlier = tests_so_far(into, file)
         self._earlier = set(earlier)
         self._measures = {name: _measure_of(test) for name, test in earlier.items()}
         self.pairs = {name: set(test.pairs()) for name, test in earlier.items()}
         self.every_s = {name: test.every_s for name, test in earlier.items()}
 
-    def of(self, name: str, measure: Measure, pairs: Collection[Pair], shortest_range_s: int) -> str:
+    def of(self, name: str, measure: Measure, pairs: Collection[Pair], layout: Entry, shortest_range_s: int) -> str:
         """A template's test may have more pairs, since it runs anyway. The file's own grids keep to theirs."""
         wanted = set(pairs)
         fitting = [
@@ -55,12 +59,17 @@ class Tests:
         if len(self._into.tests) >= MAX_TESTS:
             raise UntranslatableError(f"a mesh may have {MAX_TESTS} tests at most")
         hosts = {host for pair in pairs for host in pair}
+        self._keep_on_loopback(hosts, pairs)
         # Three results to a range keep a cell fresh, where our own agents have time for so many.
         agents = any("agent" not in self._into.hosts[host] for host in hosts)
         shortest_s = _ROUND_S * (len(hosts) + 1) if agents and measure.kind == "throughput" else 5
         every_s = max(shortest_s, min(_USUAL_EVERY_S[measure.kind], shortest_range_s // 3))
         name = as_name(name, self._into.tests)
-        entry: Entry = {"kind": measure.kind, **_written(pairs), "every": duration(every_s)}
+        entry: Entry = {
+            "kind": measure.kind,
+            **as_keys(pairs, layout["rows"], layout["columns"]),
+            "every": duration(every_s),
+        }
         entry |= {key: value for key in ("ip_version", "tool") if (value := getattr(measure, key))}
         if measure.udp_bps:
             entry |= {"protocol": "udp", "bandwidth": f"{measure.udp_bps}bps"}
@@ -68,27 +77,13 @@ class Tests:
         self._measures[name], self.pairs[name], self.every_s[name] = measure, wanted, every_s
         return name
 
-
-def _written(pairs: Collection[Pair]) -> Entry:
-    """In whichever form needs the fewest exclusions."""
-    wanted, once = set(pairs), dict[Pair, None]()
-    for source, dest in pairs:
-        if (dest, source) not in once:
-            once[source, dest] = None
-    hosts = list(dict.fromkeys(host for pair in pairs for host in pair))
-
-    def between(some_pairs: Collection[Pair]) -> tuple[Entry, set[Pair]]:
-        sources, dests = (list(dict.fromkeys(pair[end] for pair in some_pairs)) for end in (0, 1))
-        entry = {"mesh": hosts} if set(sources) == set(dests) else {"from": sources, "to": dests}
-        return entry, {(source, dest) for source in sources for dest in dests if source != dest}
-
-    forms = [between(pairs)]
-    entry, covered = between(once)
-    if "from" in entry:
-        forms.append((entry | {"direction": "both"}, covered | {(dest, source) for source, dest in covered}))
-    for order in (hosts, hosts[::-1]):
-        onward = {(source, dest) for place, source in enumerate(order) for dest in order[place + 1 :]}
-        if onward == wanted:
-            forms.append(({"mesh": order, "direction": "one-way"}, onward))
-    entry, covered = min(forms, key=lambda form: len(form[1]))
-    return entry | ({"exclude": sorted(map(list, covered - wanted))} if covered != wanted else {})
+    def _keep_on_loopback(self, names: set[str], pairs: Collection[Pair]) -> None:
+        """A file must not be able to make the centre's own machine probe anything beyond itself."""
+        hosts = self._into.hosts
+        local = {name for name in names if all(map(is_loopback, own_addresses(hosts[name])))}
+        reaching = {name for pair in pairs if not local.issuperset(pair) for name in pair if "agent" not in hosts[name]}
+        for name in reaching:
+            hosts[name]["agent"] = "perfsonar"
+        if reaching:
+            text = "these are on loopback but test beyond it, so they get an agent only with `--agents`"
+            self._into.warn(self._file, "", f"{text}: {some(sorted(reaching))}")

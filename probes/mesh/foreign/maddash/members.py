@@ -71,15 +71,16 @@ def is_address(text: str) -> bool:
     return not (parsed.is_unspecified or parsed.is_multicast or "%" in text or parsed.version != ip_version_of(text))
 
 
-def _own_addresses(host: Entry) -> list[str]:
+def own_addresses(host: Entry) -> list[str]:
     written = (host.get(key) or [] for key in ("address", "address6"))
     return [address for one in written for address in ([one] if isinstance(one, str) else one)]
 
 
 def _is_other_family(host: Entry, address: str) -> bool:
     """Whether the host has one literal address, and this is one of the family that it lacks."""
-    own = _own_addresses(host)
-    return len(own) == 1 and {ip_version_of(own[0]), ip_version_of(address)} == {4, 6}
+    own = own_addresses(host)
+    alike = len(own) == 1 and is_loopback(own[0]) == is_loopback(address)
+    return alike and {ip_version_of(own[0]), ip_version_of(address)} == {4, 6}
 
 
 class Hosts:
@@ -89,7 +90,7 @@ class Hosts:
         self._into = into
         self._by_address: dict[str, list[str]] = defaultdict(list)
         for name, host in into.hosts.items():
-            for address in [*_own_addresses(host), *host.get("aliases", [])]:
+            for address in [*own_addresses(host), *host.get("aliases", [])]:
                 self._by_address[canonical(address)].append(name)
 
     def of(self, member: Member, addresses: list[str], taken: Collection[str]) -> str:
@@ -104,9 +105,9 @@ class Hosts:
             if name not in (holders := self._by_address[canonical(address)]):
                 holders.append(name)
                 if _is_other_family(host, address):
-                    host["address"] = [*_own_addresses(host), address]
+                    host["address"] = [*own_addresses(host), address]
                     host.pop("address6", None)
-                elif address not in _own_addresses(host):
+                elif address not in own_addresses(host):
                     host["aliases"] = [*host.get("aliases", []), address]
         self._describe(name, member)
         return name
