@@ -152,6 +152,18 @@ def test_a_run_whose_other_parts_are_late_is_stored_and_then_completed(centre, a
     assert not PartRun.objects.exists()
 
 
+def test_completing_a_run_does_not_count_its_loss_twice(centre, archiver):
+    archiver.put(archiver.register("throughput"), TCP, NOW - 60)
+    key = archiver.register()
+
+    for name, value in LATENCY.items():
+        archiver.point(key, name, value, NOW - 40)
+
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT kind, amount FROM mishap")
+        assert cursor.fetchall() == [("own_test", 12)]
+
+
 def test_a_udp_rate_waits_for_its_loss(centre, archiver):
     centre.apply(MESH.replace("every: 4h", "every: 4h, protocol: udp, bandwidth: 1Gbps"))
     key = archiver.register("throughput", ["throughput", "packet-loss-rate"], ip_transport_protocol="udp")
@@ -175,7 +187,7 @@ def test_results_that_match_no_test_can_be_read_back(centre, archiver):
 
 def test_dns_arrives_raw_and_other_types_are_accepted_and_dropped(centre, archiver):
     centre.apply(MESH.replace("grids:", "  names: {kind: dns, from: a, to: c, query: example.net, every: 5m}\ngrids:"))
-    tests = raw_metadata("dns", query="example.net", record="a", nameserver="192.0.2.3"), raw_metadata("clock")
+    tests = raw_metadata("dns", query="example.net", record="a", nameserver="192.0.2.3"), raw_metadata("clock\x00")
     dns, clock = (archiver.send("post", "", one).json()["metadata-key"] for one in tests)
     answer = {"pscheduler-raw": {"succeeded": True, "time": "PT0.02S", "record": "192.0.2.9"}}
 

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import datetime
+from functools import lru_cache
 from typing import NamedTuple
 
 from dashboard.compat.esmond import names, stored
@@ -33,9 +34,17 @@ def _own(info: SeriesInfo, catalog: Catalog) -> Listed | None:
     return Listed(metadata, info) if metadata else None
 
 
+@lru_cache(maxsize=1)
+def _matched(catalog: Catalog) -> dict[str, SeriesInfo | None]:
+    """By key, filled as it is asked for."""
+    return {}
+
+
 def posted(row: Registration, catalog: Catalog) -> Listed:
-    metadata = row.metadata
-    return Listed(metadata, next(iter(series_of(metadata, catalog)), None), row.id, row.streams)
+    metadata, matched = row.metadata, _matched(catalog)
+    if row.key not in matched:
+        matched[row.key] = next(iter(series_of(metadata, catalog)), None)
+    return Listed(metadata, matched[row.key], row.id, row.streams)
 
 
 def by_key(key: str, catalog: Catalog) -> Listed | None:
@@ -121,12 +130,14 @@ def _with_runs(tests: list[Listed], filters: Filters, catalog: Catalog, now: dat
     asked = [test for test, like in zip(tests, likenesses, strict=True) if filters.span or counts[like] > 1]
     newest = stored.newest((test.series for test in asked if test.series), runs, filters.span or ALL_TIME, now)
     waiting = stored.newest_unmatched(_streams(asked), runs, filters.span or ALL_TIME)
-    chosen, seen = [], set()
+    chosen = []
+    seen: set[object] = set()
+    marks: set[object]
     for test, like in zip(tests, likenesses, strict=True):
         if test.series:
             marks = {(like, run)} if (run := newest.get(test.series.id)) else set()
         else:
-            marks = {(stream, None) for stream in test.streams if stream in waiting}
+            marks = {stream for stream in test.streams if stream in waiting}
         if not marks & seen and (marks or not filters.span):
             chosen.append(test)
             seen |= marks

@@ -42,8 +42,8 @@ def register(metadata: Metadata, now: datetime, reporter: str | None) -> Registr
         hold(Lock.ESMOND_METADATA)
         _make_room(now, reporter)
         sources, dests = ([spelling(name) for name in metadata.names(end)] for end in ("source", "destination"))
-        fields = {"sources": sources, "dests": dests, "reporter": reporter, "used": now}
-        fields["content"] = msgspec.json.encode(metadata)
+        content = msgspec.json.encode(metadata)
+        fields = {"content": content, "sources": sources, "dests": dests, "reporter": reporter, "used": now}
         return Registration.objects.get_or_create(key=metadata.key, defaults=fields)[0]
 
 

@@ -19,7 +19,7 @@ from probes.esmond.summaries import Rollup
 from probes.results import Result
 from probes.storage import read, rollups
 from probes.storage.arrays import array_parameter
-from probes.storage.tables import TABLE_OF
+from probes.storage.tables import LATENCY, TABLE_OF
 
 Runs = Literal["any", "measured", "failed"]
 
@@ -33,6 +33,10 @@ _CONDITIONS: dict[str, dict[Runs, str]] = {
     "trace": {"measured": "jsonb_path_exists(body, '$.hops[*][*]')", "failed": _FAILED},
     "service": {"measured": f"NOT {_FAILED}", "failed": _FAILED},
 }
+# Storing the fuller result tallies its loss again.
+_UNTALLY = """WITH gone AS ({} RETURNING series_id, ts, own_test_host, lost)
+    UPDATE mishap SET amount = amount - lost FROM gone WHERE mishap.series_id = gone.series_id AND kind = 'own_test'
+      AND mishap.ts = date_bin('1 hour', gone.ts, 'epoch') AND detail = own_test_host"""
 _ROLLED_UP: dict[Runs, str] = {"any": "true", "measured": "results > failed", "failed": "failed > 0"}
 
 
@@ -85,6 +89,16 @@ def at(series: SeriesInfo | None, streams: Sequence[str], times: Sequence[int]) 
     return {int(time.timestamp()): replace(table.from_row(row), kind=series.kind) for time, *row in found}
 
 
+def withdraw(series: Sequence[SeriesInfo], streams: Sequence[str], time: int) -> None:
+    """Make way for a fuller result of the same run. That takes its place in the history, and is not judged again."""
+    moment = datetime.fromtimestamp(time, UTC)
+    Unmatched.objects.filter(stream__in=streams, time=moment).delete()
+    with connection.cursor() as cursor:
+        for info in series:
+            query = f"DELETE FROM {TABLE_OF[info.kind].name} WHERE series_id = %s AND ts = %s"
+            cursor.execute(_UNTALLY.format(query) if TABLE_OF[info.kind] is LATENCY else query, [info.id, moment])
+
+
 def newest(series: Iterable[SeriesInfo], runs: Runs, span: Span, now: datetime) -> dict[int, Newest]:
     """Of each series that has such a run in that time."""
     by_table: dict[str, list[int]] = defaultdict(list)
@@ -121,6 +135,8 @@ def last_failures(series: Iterable[SeriesInfo]) -> dict[int, float]:
 
 
 def newest_unmatched(streams: Sequence[str], runs: Runs, span: Span) -> dict[str, float]:
+    if not streams:
+        return {}
     rows = Unmatched.objects.filter(stream__in=streams, time__range=_bounds(span))
     if runs != "any":
         rows = rows.extra(where=["position(%s::bytea in arrival) > 0"], params=[f'"outcome":"{runs}"'.encode()])

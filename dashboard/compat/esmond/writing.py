@@ -1,16 +1,15 @@
 """Turning written values into results. A run that comes in parts is not judged before it can be judged rightly."""
 
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 
 import msgspec
-from django.db import connection, transaction
+from django.db import transaction
 from django.db.models import QuerySet
 
 from alerts.observe import NoValue, observe
 from alerts.state import grids_by_test
 from dashboard.compat.archivers import kept, senders
-from dashboard.compat.archivers.models import Unmatched
 from dashboard.compat.archivers.receiving import CLOCK_SLACK_S, receive
 from dashboard.compat.esmond import registry, stored
 from dashboard.compat.esmond.models import PartRun, Registration
@@ -23,7 +22,7 @@ from probes.esmond.values import value_of
 from probes.locks import Lock, hold
 from probes.pscheduler.arrival import Arrival
 from probes.storage.read import BEGINNING
-from probes.storage.tables import TABLE_OF
+from probes.text import one_line
 
 WAIT, KEEP = timedelta(seconds=60), timedelta(hours=1)
 MOST_PART_RUNS, MOST_PART_BYTES = 10_000, 100_000
@@ -44,6 +43,7 @@ class _Writer:
         self.series = registry.series_of(self.metadata, catalog, reporter)
         self.outcome = Outcome()
         self._arrivals: list[Arrival] = []
+        self._parts: list[PartRun] = []
         self._room: int | None = None
 
     def add(self, runs: dict[int, Values], *, is_bulk: bool) -> None:
@@ -70,7 +70,7 @@ class _Writer:
         ready = whole or (enough and (is_bulk or was_stored or self._can_be_judged(one, values)))
         if ready:
             if was_stored:
-                self._withdraw(time)
+                stored.withdraw(self.series, self.row.streams, time)
             self._arrivals.append(one)
         if whole:
             if part:
@@ -81,7 +81,7 @@ class _Writer:
             part = part or PartRun(registration=self.row, reporter=self.reporter or "", time=time)
             part.values, part.changed, part.is_stored = encoded, self.now, ready
             part.due = self.now + WAIT if enough and not ready else None
-            part.save()
+            self._parts.append(part)
         elif not ready:
             raise Denied(429, "too many or too large parts of runs are waiting; send each run whole, with PUT")
 
@@ -103,21 +103,16 @@ class _Writer:
         seen = (observe(grid, one.result) for grid in grids)
         return not any(isinstance(amount, NoValue) and amount.verdict == "failed" for amount in seen)
 
-    def _withdraw(self, time: int) -> None:
-        """The fuller result takes its place in the history. No run is judged twice."""
-        moment = datetime.fromtimestamp(time, UTC)
-        Unmatched.objects.filter(stream__in=self.row.streams, time=moment).delete()
-        with connection.cursor() as cursor:
-            for info in self.series:
-                table = TABLE_OF[info.kind].name
-                cursor.execute(f"DELETE FROM {table} WHERE series_id = %s AND ts = %s", [info.id, moment])
-
     def stop_waiting(self, part: PartRun) -> None:
         self._arrivals.append(arrival(self.metadata, part.time, msgspec.json.decode(part.values)))
         taken = stored.at(self.series[0] if self.series else None, self.row.streams, [part.time])
         PartRun.objects.filter(id=part.id).update(is_stored=not taken, due=None)
 
     def finish(self) -> Outcome:
+        changing, identity = ["values", "changed", "is_stored", "due"], ["registration", "time", "reporter"]
+        PartRun.objects.bulk_create(
+            self._parts, 1000, update_conflicts=True, update_fields=changing, unique_fields=identity
+        )
         if self._arrivals:
             counts = receive(self._arrivals, self.now, self.reporter)
             self.outcome.problems += (rejection.error for rejection in counts.rejected)
@@ -145,7 +140,7 @@ def write(key: str, runs: dict[int, Values], now: datetime, reporter: str | None
         writer = _Writer(row, current_catalog(), now, reporter)
         sender = reporter or writer.metadata.sender or "unknown"
         if kind_of(writer.metadata) is None:
-            test_type = (writer.metadata.test_type or "unknown")[:40]
+            test_type = one_line(writer.metadata.test_type or "unknown", 40)
             senders.note([senders.Word(sender, "ignored", test_type)] * len(runs), now)
             return Outcome()
         writer.add(timely, is_bulk=is_bulk)
