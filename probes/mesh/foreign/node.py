@@ -13,7 +13,7 @@ from probes.text import one_line, suggest
 
 Where = tuple[str, ...]
 
-_MOST_NAMED, _MOST_PLACES, _MOST_NOTES, _MOST_SUGGESTED = 12, 500, 1000, 200
+_MOST_IN_FULL, _MOST_NAMED, _MOST_PLACES, _MOST_NOTES, _MOST_SUGGESTED = 4, 12, 500, 1000, 200
 _NUMBER = re.compile(r"(\d{1,18}(?:\.\d{1,18})?) ?([kmgt]i?)?", re.IGNORECASE)
 
 
@@ -36,6 +36,7 @@ class Source:
     file: str
     origins: Mapping[Where, Where] = field(default_factory=dict)
     notes: dict[str, dict[Where, None]] = field(default_factory=lambda: defaultdict(dict))
+    checked: set[Where] = field(default_factory=set)  # many tasks may share one test, whose keys are read once
 
     def original(self, path: Where) -> Where:
         if not self.origins:
@@ -62,6 +63,9 @@ def _places(paths: list[Where]) -> Iterator[str]:
     for pattern, found in alike.items():
         if len(found) > _MOST_NAMED:
             yield f"{one_line(pointer(pattern))} ({len(found):,} times)"
+        elif len(found) > _MOST_IN_FULL and pattern.count("*") == 1:
+            names = ",".join(one_line(pointer(path[1:2])[1:]) for path in found)
+            yield one_line(pointer(pattern)).replace("*", f"{{{names}}}", 1)
         else:
             yield from (one_line(pointer(path)) for path in found)
 
@@ -136,6 +140,9 @@ class Node:
         return word
 
     def expect_keys(self, known: Collection[str]) -> None:
+        if self.path in self.source.checked:
+            return
+        self.source.checked.add(self.path)
         for key, child in self.entries().items():
             if key not in known and key != "_meta":
                 near = suggest(key, known) if len(self.source.notes) < _MOST_SUGGESTED else ""

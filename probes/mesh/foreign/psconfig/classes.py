@@ -57,14 +57,14 @@ class Classes:
             self._open.pop()
         return self._passing[name]
 
-    def _count(self, node: Node, depth: int) -> None:
-        self._checks += len(self._ends)
+    def _count(self, node: Node, depth: int, weight: int = 1) -> None:
+        self._checks += weight * len(self._ends)
         if self._checks > _MOST_CHECKS or depth > _DEEPEST:
             limit = f"{_DEEPEST} levels, or {_MOST_CHECKS:,} filters x addresses"
             node.fail(f"the address classes are past the limit of {limit}", "too_large")
 
     def _filter(self, node: Node, depth: int) -> set[End]:
-        self._count(node, depth)
+        self._count(node, depth, 1 + len(str(node["jq"].value)) // 40)
         kind = node["type"].choice("filter", _KEYS)
         node.expect_keys(("type", *_KEYS[kind]))
         if kind in ("and", "or"):

@@ -65,7 +65,7 @@ class Hosts:
 
     def _add(self, wanted: str, entry: Entry, node: Node) -> str:
         """Another template may have the name already: for this address, or for another."""
-        others = set()
+        others: set[str] = set()
         while (name := as_name(wanted, others)) in self._hosts:
             known = self._hosts[name]
             if canonical(known["address"]) == canonical(entry["address"]):

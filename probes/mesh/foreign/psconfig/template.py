@@ -82,6 +82,7 @@ class Template:
             host.expect_keys(("tags", "no-agent", "disabled", "archives"))
             self._check_all("archives", host["archives"])
             note_meta(host)
+        self._labels: set[tuple[str, str]] = set()
         self.addresses = {name: self._address(name, node) for name, node in self.sections["addresses"].items()}
         self.groups = {name: self._group(node) for name, node in self.sections["groups"].items()}
         for task in self.sections["tasks"].values():
@@ -124,6 +125,7 @@ class Template:
         for holder in (end, *end.remotes.values()):
             for label, sub in holder.node["labels"].entries().items():
                 sub.expect_keys(_END_KEYS)
+                self._labels.add((name, label))
                 holder.labels[label] = self._end((*holder.names, label), sub, host, holder)
         return end
 
@@ -179,8 +181,7 @@ class Template:
             self.find("address-classes", node["class"])
         else:
             self.find("addresses", node["name"])
-            end = self.addresses[selector.name]
-            if selector.label and not any(selector.label in one.labels for one in (end, *end.remotes.values())):
+            if selector.label and (selector.name, selector.label) not in self._labels:
                 node["label"].fail(
                     f"address {node['name'].shown} has no label {node['label'].shown}", "dangling_reference"
                 )

@@ -46,17 +46,21 @@ class Variables:
             node.note("only jq's paths and comparisons are understood, so this has no value")
             return None
         cost = sum(0 if _OF_THE_TASK.fullmatch(name) else 1 + len(name) // 20 for name in names)
-        if pieces[::2] == ["", ""]:
-            return Text(values[0], cost)
 
         def spliced(pair: Pair) -> str:
             text = pieces[0]
             for value, after in zip(values, pieces[2::2], strict=True):
                 word = found if isinstance(found := value(pair), str) else json.dumps(found)
                 text += (_bracketed(word) if text.endswith(("http://", "https://")) else word) + after
+                if len(text) > _LONGEST:
+                    node.fail(f"this expands to over {_LONGEST:,} characters", "too_large")
             return text
 
-        return Text(spliced, cost)
+        expand = values[0] if pieces[::2] == ["", ""] else spliced
+        if cost:
+            return Text(expand, cost)
+        constant = expand(())
+        return Text(lambda pair: constant, 0)
 
     def runner(self, pair: Pair) -> End:
         return runner_of(pair, self.scheduled_by)
