@@ -83,7 +83,11 @@ def _calendar(catalog: Catalog, now: datetime, only: str | None = None) -> dict[
 @require_safe
 def calendar(request: HttpRequest) -> HttpResponse:
     catalog, now = current_catalog(), timezone.now()
-    return page(request, "calendar.html", catalog, **_calendar(catalog, now))
+    shown, hosts = _calendar(catalog, now), catalog.mesh.hosts
+    # pScheduler keeps its own calendar, so an empty strip would wrongly say that its host is idle.
+    if any(host.perfsonar for host in hosts.values()):
+        shown["strips"] = [one for one in shown["strips"] if hosts[one["name"]].agent or one["bars"] or one["percent"]]
+    return page(request, "calendar.html", catalog, unbooked=len(hosts) - len(shown["strips"]), **shown)
 
 
 @require_safe

@@ -8,6 +8,7 @@ import { Thumbnail } from "./thumbnail.js";
 import { hideTip, showTip } from "./tooltip.js";
 import { gridUrl } from "./view.js";
 
+const LONG_TITLE = 32; // on a wall it wraps, since such titles often differ only near the end
 const MOST_LINES = 48;
 const LEAST_PITCH = 13;
 const TOUCH_PITCH = 28;
@@ -71,7 +72,7 @@ export class Board {
     this.node.dataset.mode = mode;
     refill(
       this.header,
-      element("h2", {}, element("a", { href: whole }, grid.title)),
+      element("h2", grid.title.length > LONG_TITLE ? { class: "long" } : {}, element("a", { href: whole }, grid.title)),
       element("span", { class: "muted" }, grid.name),
       element("div", { class: "tally" }, tally(grid.counts)),
     );
