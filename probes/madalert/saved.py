@@ -37,7 +37,7 @@ class _Grid(Struct, rename="camel"):
 
 def read_grid(text: str, file: str) -> Statuses:
     try:
-        saved = msgspec.json.decode(unpasted(text), type=_Grid)
+        saved = msgspec.json.decode(unpasted(text), type=_Grid, strict=False)
     except (msgspec.DecodeError, RecursionError) as error:
         raise MeshglassError(f"{file} is not a reply of /maddash/grids/GRID: {one_line(str(error))}") from error
     height, width, depth = len(saved.rows), len(saved.column_names), len(saved.check_names)

@@ -59,7 +59,7 @@ export function setUpForm(form, edited) {
 
   function update() {
     const chip = (kind, item, index) => {
-      const text = `${NOUNS[kind]} ${[item].flat().join(" ↔ ")}`;
+      const text = `${NOUNS[kind]} ${[item].flat().join(` ${form.querySelector(".pair").dataset.arrow} `)}`;
       return element("button", { type: "button", class: "maintenance", "data-kind": kind, "data-index": index, "aria-label": `Remove: ${text}` }, `${text} ✕`);
     };
     refill(form.querySelector("#chosen"), Object.entries(chosen).flatMap(([kind, items]) => items.map((item, index) => chip(kind, item, index))));

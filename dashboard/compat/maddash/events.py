@@ -1,5 +1,6 @@
 """MaDDash's events. Every current or upcoming maintenance window is one, and one that changes status is a window."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -57,24 +58,24 @@ class Listed:
         words = {"uri": f"{ROOT}/events/{self.id}", "name": self.name, "description": self.description}
         return words | {"startTime": self.start, "endTime": self.end, "changeStatus": bool(self.windows)}
 
+    def cells(self, layout: Layout) -> dict[str, set[SeriesInfo]]:
+        """By our grid."""
+        if not self.windows:
+            return self.filters.cells(layout)
+        catalog, cells = layout.catalog, defaultdict[str, set[SeriesInfo]](set)
+        for selection in self.windows.values():
+            covered = selection.series(catalog)
+            for grid in catalog.mesh.grids.values():
+                if selection.on_grid(grid.name):
+                    cells[grid.name].update(catalog.series[key] for key in covered.get(grid.test, ()))
+        return cells
+
     def checks(self, layout: Layout) -> Iterator[Check]:
-        mesh = layout.catalog.mesh
-        for check in self.filters.checks(layout):
-            cell = check.band.grid.name, check.series.source, check.series.dest
-            if not self.windows or any(selection.covers(*cell, mesh) for selection in self.windows.values()):
-                yield check
+        cells = self.cells(layout)
+        return (check for check in self.filters.checks(layout) if check.series in cells[check.band.grid.name])
 
     def touches(self, cells: dict[str, set[SeriesInfo]], layout: Layout) -> bool:
-        if not self.windows:
-            return any(check.series in cells.get(check.band.grid.name, ()) for check in self.checks(layout))
-        catalog = layout.catalog
-        for selection in self.windows.values():
-            if grids := [grid for grid in cells if selection.on_grid(grid)]:
-                covered = selection.series(catalog)
-                ids = ((grid, key) for grid in grids for key in covered.get(catalog.mesh.grids[grid].test, ()))
-                if any(catalog.series[key] in cells[grid] for grid, key in ids):
-                    return True
-        return False
+        return any(not own.isdisjoint(cells.get(grid, ())) for grid, own in self.cells(layout).items())
 
 
 def _open_windows(now: float) -> list[list[Version]]:
