@@ -19,20 +19,23 @@ from probes.mesh.specreader import KEYS
 def pair(request: HttpRequest, source: str, dest: str) -> HttpResponse:
     catalog = current_catalog()
     found = find_pair(catalog, source, dest, join=True)
+    testable = [info for info in found.series if info.active and catalog.runner(info)]
     first = status(found, timezone.now()) | {
         "source": source,
         "dest": dest,
         "title": f"{found.source.label} → {found.dest.label}",
         "simulated": catalog.mesh.simulated,
-        "series": [found.names(info) | {"every_s": every_s(catalog, info)} for info in found.series],
+        "series": [
+            found.names(info) | {"every_s": every_s(catalog, info), "testable": info in testable}
+            for info in found.series
+        ],
         "settings": {kind: [*keys, *["duration"] * (kind == "latency")] for kind, keys in KEYS.items()},
         "keep_s": {
             name: getattr(settings, f"KEEP_{name.upper()}").total_seconds() for name in ("raw", "traces", "output")
         },
     }
-    return page(
-        request, "pair.html", catalog, source=found.source, dest=found.dest, first=first, longest_note=MAX_LENGTH
-    )
+    ends = {"source": found.source, "dest": found.dest}
+    return page(request, "pair.html", catalog, **ends, first=first, testable=testable, longest_note=MAX_LENGTH)
 
 
 routes: list[URLPattern] = [path("pairs/<source>/<dest>", pair, name="pair")]

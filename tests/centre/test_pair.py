@@ -226,3 +226,10 @@ def test_two_trace_tests_give_one_route_with_the_path_mtu(centre):
     (one,) = centre.get("/api/v1/pairs/a/b/routes").json()["routes"]
 
     assert (one["test"], one["path_mtu"]) == ("path", 9000)
+
+
+def test_a_test_is_offered_only_where_an_agent_could_run_it(centre):
+    hosts = "hosts: {a: 192.0.2.1, b: &p {address: 192.0.2.2, agent: perfsonar}, c: {<<: *p, address: 192.0.2.3}}\n"
+    centre.apply(hosts + "tests: {owamp: {kind: latency, mesh: all}}")
+
+    assert ["Test now" in centre.admin.get(f"/pairs/{pair}").text for pair in ("a/b", "b/c")] == [True, False]

@@ -9,7 +9,7 @@ const FOLLOW_MS = 700;
 const MOST_MISSES = 20;
 const EXAMPLES = { duration: "10s", bandwidth: "1Gbps", protocol: "tcp or udp", streams: "4", count: "20", interval: "200ms" };
 const WORDS = { running: "Running", reporting: "Waiting for the result", done: "Done", missed: "No result came. See both hosts' last contact." };
-const choices = first.series.filter((one) => one.active);
+const choices = first.series.filter((one) => one.testable);
 
 function drawSettings() {
   const field = (key) => element("label", {}, key.replaceAll("_", " "), element("input", { name: key, placeholder: EXAMPLES[key] ?? "", maxlength: 200 }));
@@ -36,7 +36,6 @@ async function follow(run) {
 export function offerTests(lead, done) {
   const [form, which] = [byId("test-form"), byId("test-which")];
   if (!form) return;
-  byId("test-now").disabled = !choices.length;
   which.append(...choices.map((one, at) => element("option", { value: at }, `${one.test}: ${one.source} → ${one.dest}, IPv${one.ip_version}`)));
   which.addEventListener("change", drawSettings);
   byId("test-now").addEventListener("click", () => {
