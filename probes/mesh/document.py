@@ -15,6 +15,7 @@ T = TypeVar("T")
 
 _MAX_DEPTH = 20
 _MAX_NODES = 1_000_000
+_CHARACTERS_TO_A_NODE = 32  # or an alias could repeat a long text at no cost
 LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _BARE_RANGE = re.compile(r"""\b(warning|critical): +([@:][^,}#]{0,60}?|[^,}#"']{1,60}:) *(?:[,}#]|$)""", re.IGNORECASE)
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
@@ -53,6 +54,8 @@ class Value:
             self.fail("this has no value. Give it one, or remove it.")
         if len(text) > max_length:
             self.fail(f"this is longer than {max_length} characters. Shorten it.")
+        if "\0" in text:
+            self.fail("this holds a control character. Remove it.")
         return text
 
     def parsed(self, parse: Callable[[str], T]) -> T:
@@ -159,6 +162,9 @@ def _check_size(text: str, file: str) -> None:
             (anchor, nodes_before), chained = open_collections.pop(), chain.pop()
             anchors[anchor] = (nodes - nodes_before, chained)
             chain[-1] = max(chain[-1], chained)
+        elif isinstance(event, yaml.ScalarEvent):
+            anchors[event.anchor] = (size := len(event.value) // _CHARACTERS_TO_A_NODE, 0)
+            nodes += size
         elif isinstance(event, yaml.AliasEvent):
             if any(anchor == event.anchor for anchor, _ in open_collections):
                 raise MeshError(file, line, "", f"*{event.anchor} refers to itself. Remove it.")

@@ -11,7 +11,10 @@ from probes.errors import MeshglassError
 from probes.mesh.foreign.fetch import fetch, shown_name
 from probes.mesh.foreign.formats import MAX_FOREIGN_BYTES, load, recognise
 from probes.mesh.foreign.names import as_name
+from probes.mesh.foreign.translate import File, Files, translate
 from probes.mesh.merge import merged
+from probes.mesh.reader import parse_mesh
+from tests.maddash_files import ENDS, check, maddash_yaml, translated
 
 
 @contextmanager
@@ -75,13 +78,41 @@ BOMB = "groups:\n  a0: &a0 [x, x]\n" + "".join(f"  a{n}: &a{n} [{f'*a{n - 1}, ' 
         ('{"tasks": "' + "x" * MAX_FOREIGN_BYTES + '"}', "larger than the limit"),
         (BOMB, "past the limit of 20 levels or 1,000,000 values"),
         ("groups: !!python/object/apply:os.getcwd []", "not valid YAML at line 1"),
-        ("groups: [2020-13-45]", "not valid YAML"),
+        ('// ours\n{"tasks": {/* a\nb */ "a" 1}}', "not valid JSON at line 3, column 10"),
+        (f"x: &a {'y' * 100_000}\ngroups: [{'*a, ' * 1000}]", "1,000,000 values"),
     ],
     ids=lambda value: value[:20],
 )
 def test_what_is_broken_or_past_a_limit_is_refused_with_its_cause(text, problem):
     with pytest.raises(MeshglassError, match=problem):
         load(text, "file")
+
+
+def test_json_may_have_comments_and_trailing_commas():
+    text = '// ours\n/* "x" */ {"tasks": {"a": "http://x/#,]\\"", // it\'s "so\n "b": [1e3, # one\n],},}\n'
+
+    assert recognise(text, "file") == ("psconfig", {"tasks": {"a": 'http://x/#,]"', "b": [1000.0]}})
+
+
+def test_yaml_keeps_as_text_what_is_no_plain_number_or_flag():
+    words = ["no", "0123", "1.10", "2001:10:20:30:40:50:1:2", "2020-13-45", "1e3", ".5"]
+
+    assert load(f"a: [{', '.join(words)}, True, 12, 0.5, ~]", "file") == {"a": [*words, True, 12, 0.5, None]}
+
+
+@pytest.mark.parametrize(
+    "text", ['{"groups": {"a": [], "a": [], "#": 1, "#": 2}}', "x: &x {b: []}\ngroups: {<<: *x, b: [], a: [], a: []}"]
+)
+def test_a_key_that_is_given_twice_is_named(text):
+    assert translate(Files([File("f", text)])).warnings[-1].endswith("only the last counts: a")
+
+
+def test_text_that_no_database_can_hold_is_replaced_or_refused():
+    made = translated(maddash_yaml(check(f"check_loss.pl {ENDS} -r 60 -w 1 -c 2", description="a\0b\ud800")))
+
+    assert made.reading.mesh.maddash.grids["G"].checks[0].description == "a\ufffdb\ufffd"
+    with pytest.raises(MeshglassError, match="control character"):
+        parse_mesh(made.text.replace("\ufffd", "\\0"))
 
 
 def test_names_are_stable_distinct_and_fit_for_a_url():

@@ -13,8 +13,10 @@ from probes.text import one_line, suggest
 
 Where = tuple[str, ...]
 
+YES, NO = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
+
 _MOST_IN_FULL, _MOST_NAMED, _MOST_PLACES, _MOST_NOTES, _MOST_SUGGESTED = 4, 12, 500, 1000, 200
-_NUMBER = re.compile(r"(\d{1,18}(?:\.\d{1,18})?) ?([kmgt]i?)?", re.IGNORECASE)
+_NUMBER = re.compile(r"((?:\d{1,18}(?:\.\d{0,18})?|\.\d{1,18})(?:e[-+]?\d)?) ?([kmgt]i?)?", re.IGNORECASE)
 
 
 class Derived(dict[str, Any]):
@@ -121,9 +123,9 @@ class Node:
     def flag(self) -> bool:
         """Older files write 1 or "1"."""
         word = str(self.value).lower() if isinstance(self.value, int | str) else self.value
-        if word not in (None, "true", "1", "false", "0", ""):
+        if word not in (None, *YES, *NO, ""):
             self.fail(f"expected true or false, not {self.shown}")
-        return word in ("true", "1")
+        return word in YES
 
     def number(self) -> float:
         """pScheduler also takes text with a prefix, like 50M."""
@@ -136,7 +138,7 @@ class Node:
 
     def choice(self, what: str, choices: Collection[str], code: str = "invalid", hint: str = "") -> str:
         if (word := self.text()) not in choices:
-            self.fail(f"unknown {what} {self.shown}. {hint or suggest(word, choices)}", code)
+            self.fail(f"unknown {what} {self.shown}. {hint or one_line(suggest(word, choices), 400)}", code)
         return word
 
     def expect_keys(self, known: Collection[str]) -> None:

@@ -1,5 +1,6 @@
 """One or more files, in any format that we read, into one mesh file."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +10,7 @@ from probes.errors import MeshglassError
 from probes.mesh.document import MeshError
 from probes.mesh.foreign import agentconfig, formats, maddash, meshconfig, psconfig
 from probes.mesh.foreign.fetch import shown_name
+from probes.mesh.foreign.maddash.fields import some
 from probes.mesh.foreign.translation import ForeignError, Translation
 from probes.mesh.reader import MAX_FILE_BYTES, Reading, parse_mesh
 from probes.mesh.rewrite import dump, in_words
@@ -44,15 +46,22 @@ def translate(given: Files) -> Translated:
     if not 1 <= len(given.files) <= MOST_FILES or len(given.includes) > MOST_FILES:
         raise MeshglassError(f"give 1 to {MOST_FILES} files, and at most as many includes")
     found: list[tuple[formats.Format, Any, str]] = []
+    repeated: dict[str, list[str]] = defaultdict(list)
     for file in given.files:
-        if recognised := formats.recognise(file.text, name := shown_name(file.name)):
+        if recognised := formats.recognise(file.text, name := shown_name(file.name), repeated[name]):
             found.append((*recognised, name))
             continue
         reading = _read(file.text, name)
         if len(given.files) > 1 or given.includes or given.agents:
             raise MeshglassError(f"{name} is a mesh file, so it takes no other file, --include or --agents")
         return Translated(file.text, reading, reading.warnings)
-    made = _combine(found, {one.name: formats.load(one.text, shown_name(one.name)) for one in given.includes})
+    includes = {
+        one.name: formats.load(one.text, name := shown_name(one.name), repeated[name]) for one in given.includes
+    }
+    made = _combine(found, includes)
+    for name, keys in repeated.items():
+        if keys:
+            made.warn(name, "", f"these keys are given twice, and only the last counts: {some(dict.fromkeys(keys))}")
     if not made.hosts:
         return Translated("", None, list(dict.fromkeys(made.warnings)), made)
     _give_agents(made, given.agents)

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any, NoReturn
 
+from probes.mesh.foreign.node import NO, YES
 from probes.mesh.foreign.translation import ForeignError, Translation
 
 _LONGEST_TEXT, _MOST_NAMED = 4000, 20
+_UNSTORABLE = re.compile(r"[\0\ud800-\udfff]")
 
 
 def some(names: Collection[str]) -> str:
@@ -60,19 +62,19 @@ class Field:
     def text(self, default: str | None = None) -> str:
         if not self.given:
             return self.fail("this is missing") if default is None else default
-        if isinstance(self.data, dict | list | set | bytes):
+        if isinstance(self.data, dict | list | set):
             self.fail("expected text")
         if len(text := str(self.data).strip()) > _LONGEST_TEXT:
             self.fail(f"this is longer than the limit of {_LONGEST_TEXT:,} characters")
-        return text or default or ""
+        return _UNSTORABLE.sub("\ufffd", text) or default or ""
 
     def texts(self) -> list[str]:
         return list(dict.fromkeys(item.text() for item in self.items()))
 
     def count(self, default: int) -> int:
-        if isinstance(self.data, bool):
-            return int(self.data)
-        if not re.fullmatch(r"[0-9]{1,10}", text := self.text(str(default)).removesuffix(".0")):
+        if (text := self.text(str(default)).lower().removesuffix(".0")) in (*YES, *NO):
+            return int(text in YES)
+        if not re.fullmatch(r"[0-9]{1,10}", text):
             self.fail("expected a whole number")
         return int(text)
 
