@@ -233,3 +233,4 @@ def test_a_test_is_offered_only_where_an_agent_could_run_it(centre):
     centre.apply(hosts + "tests: {owamp: {kind: latency, mesh: all}}")
 
     assert ["Test now" in centre.admin.get(f"/pairs/{pair}").text for pair in ("a/b", "b/c")] == [True, False]
+    assert "note-dialog" in centre.admin.get("/pairs/b/c").text
