@@ -418,3 +418,38 @@ def test_listed_pairs_are_the_only_ones_and_follow_a_removed_host():
     assert list(parse_mesh(file.written()[0]).mesh.tests["bulk"].pairs()) == [("New York", "ams")]
     with pytest.raises(MeshglassError, match="already lists"):
         parse_mesh(OURS.replace("pairs:", "mesh: all, pairs:"))
+
+
+def test_a_display_url_is_the_link_that_maddash_clients_get():
+    links = {"a": "https://a.example.net/toolkit", "b": "javascript:alert(1)"}
+    made = read(template({name: {"_meta": {"display-url": url}} for name, url in links.items()}))
+
+    members = made.reading.mesh.maddash.members
+    assert {name: one.properties for name, one in members.items()} == {"a": {"pstoolkiturl": links["a"]}}
+    assert warns(made, "/addresses/b/_meta/display-url", "left out")
+
+
+def test_a_capped_test_is_judged_by_its_cap_unless_limits_are_asked_for():
+    def limits(bandwidth, *settings):
+        mesh = read(
+            template(kind="throughput", spec=ENDS | {"udp": True, "bandwidth": bandwidth}), *settings
+        ).reading.mesh
+        (grid,), (theirs,) = mesh.grids.values(), mesh.maddash.grids.values()
+        return grid.limits.warning, grid.limits.critical, theirs.labels["ok"]
+
+    asked = {"grids": {"g": {"check": {"type": "ps-nagios-throughput", "warning-threshold": "1"}}}}
+    assert limits("50M") == (40, 25, "Throughput >= 0.04Gbps")
+    assert limits("5G") == limits("50M", asked) == (1000, 500, "Throughput >= 1Gbps")
+
+
+def test_notes_on_tests_and_tasks_that_are_not_shown_are_named():
+    data = template(task={"reference": {"display-task-colour": "red"}})
+    data["tests"]["t"]["_meta"] = {"owner": "me"}
+
+    assert warns(read(data), "/tasks/k/reference/display-task-colour", "/tests/t/_meta/owner")
+
+
+def test_a_meshconfig_with_too_many_members_is_refused_where_they_are():
+    members = {"type": "mesh", "members": [f"h{number}.example.net" for number in range(10_001)]}
+
+    assert refusal({"tests": [{"members": members}]}).path == "/tests/0/members/members/10000"

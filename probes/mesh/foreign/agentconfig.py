@@ -1,7 +1,7 @@
 """The grids that MaDDash's pSConfig agent makes of a template's tasks, by default or as maddash-agent.json says."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from typing import Any, NamedTuple
 
@@ -14,9 +14,10 @@ from probes.mesh.foreign.maddash.ranges import Thresholds, UntranslatableError, 
 from probes.mesh.foreign.maddash.rules import LONGEST_RANGE_S, Rule, add_grid, grid_entry, read_quantile, tests_so_far
 from probes.mesh.foreign.translation import Entry, Task, Translation
 from probes.mesh.maddashreader import MOST_CHECKS
-from probes.mesh.metrics import METRICS, metrics_of
-from probes.mesh.model import Test
+from probes.mesh.metrics import METRICS, default_limits, metrics_of
+from probes.mesh.model import Test, ThroughputSpec
 from probes.text import plural, unknown
+from probes.units import plain
 
 _MOST_GRIDS = 200
 
@@ -75,6 +76,7 @@ class _Setting:
     selector: dict[str, list[str]]
     group: str
     level: int
+    sets_limits: bool
     tasks: list[str] = field(default_factory=list)  # that it suits, even if another outranks it
 
 
@@ -157,6 +159,7 @@ def _read_setting(entry: Field) -> _Setting:
         selector={key: selector[key].texts() for key in _SELECTORS if selector[key].items()},
         group=entry["priority"]["group"].text("") or entry.path,
         level=entry["priority"]["level"].count(0),
+        sets_limits=check["warning-threshold"].given or check["critical-threshold"].given,
     )
 
 
@@ -198,6 +201,18 @@ def _chosen(settings: list[_Setting], task: Task) -> list[_Setting]:
     return list(best.values())
 
 
+def _within_reach(setting: _Setting, test: Test) -> _Setting:
+    """A test that is capped at MaDDash's usual limit, or below, could never be OK by it."""
+    usual = _TYPES[setting.type]
+    cap_bps = test.spec.cap_bps if isinstance(test.spec, ThroughputSpec) else None
+    if setting.sets_limits or usual.metric != "throughput" or not cap_bps or cap_bps > float(usual.warning) * 1e9:
+        return setting
+    ours = default_limits(test, usual.metric)
+    warning, critical = (plain((mbps or 0) / 1000, 9) for mbps in (ours.warning, ours.critical))
+    limits = thresholds(f"{warning}:", f"{critical}:", usual.metric)
+    return replace(setting, limits=limits, labels=_legend(usual, warning, critical))
+
+
 def _add_task_grid(into: Translation, task: Task, title: str, setting: _Setting, tests: dict[str, Test]) -> str | None:
     """Gives MaDDash's name for it."""
     rule, checks = setting.rule, []
@@ -206,7 +221,7 @@ def _add_task_grid(into: Translation, task: Task, title: str, setting: _Setting,
         try:
             if rule.metric not in metrics_of(test):
                 raise UntranslatableError(f"its test, with {test.spec.tool}, gives no {METRICS[rule.metric].title}")
-            entry = grid_entry(test.name, test.every_s, rule, setting.limits)
+            entry = grid_entry(test.name, test.every_s, rule, limits := _within_reach(setting, test).limits)
             heading = f"{(task.display_name or task.name)[: max(40, 97 - len(setting.name))]} - {setting.name}"
             # Two tasks may be one test.
             twins = (name for name, other in into.grids.items() if other == entry | {"title": other["title"]})
@@ -214,6 +229,9 @@ def _add_task_grid(into: Translation, task: Task, title: str, setting: _Setting,
         except UntranslatableError as error:
             into.warn(setting.place.file or "the template", "", f"task {task.name} gets no {setting.name}: {error}")
         else:
+            if limits != setting.limits:
+                text = f"task {task.name} is capped too low for MaDDash's limits, so {grid} has limits from its cap"
+                into.warn(setting.place.file or "the template", "", text)
             # Where a task took several tests, each has a band of its own.
             band = _TYPES[setting.type].check_name + f" ({number})" * (number > 1)
             checks += _checks(task, test, grid, band, one_band)
@@ -236,7 +254,7 @@ def _add_task_grid(into: Translation, task: Task, title: str, setting: _Setting,
             if hosts and (set(hosts) != set(usual) or len(task.tests) > 1 or checks[0].get("reverse"))
         },
         "report": f"{_PREFIX}{setting.type}_{1 if set(task.rows) == set(task.columns) else 2}",
-        "labels": setting.labels,
+        "labels": _within_reach(setting, first).labels,
     }
     return name
 

@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from probes.mesh.foreign.node import Derived, Node, Where, root
-from probes.mesh.foreign.psconfig.template import ONLY_PERFSONAR, UNSHOWN, read_address
+from probes.mesh.foreign.psconfig.template import MAX_ADDRESSES, ONLY_PERFSONAR, UNSHOWN, read_address
 from probes.mesh.foreign.translation import Entry, Translation
 from probes.units import plain
 
 _CLASS, _MOST_TAGS = "host_class::", 100
-_DESCRIPTIVE = ("administrators", "location", "toolkit_url")
+_DESCRIPTIVE = ("administrators", "location")
 _HOLDER_KEYS = ("description", "hosts", "tags", "measurement_archives", *_DESCRIPTIVE)
 
 
@@ -107,11 +107,14 @@ class _Template:
         self.origins: dict[Where, Where] = {("tasks",): ("tests",)}
 
     def _put(self, section: str, name: str, entry: Entry, origin: Node) -> None:
+        if len(self.sections[section]) >= MAX_ADDRESSES:
+            origin.fail(f"this takes the file past the limit of {MAX_ADDRESSES:,} {section}", "too_large")
         self.sections[section][name] = entry
         self.origins[section, name] = origin.path
 
     def add_host(self, host: Node, tags: list[str]) -> None:
-        host.expect_keys((*_HOLDER_KEYS, "addresses", "no_agent"))
+        host.expect_keys((*_HOLDER_KEYS, "addresses", "no_agent", "toolkit_url"))
+        meta = {"display-name": host["description"].text(""), "display-url": host["toolkit_url"].value}
         tags = _described(host, tags)
         machine = None
         for one in _listed(host["addresses"]):
@@ -122,8 +125,9 @@ class _Template:
                 continue
             if machine is None:
                 self._put("hosts", machine := name, {"no-agent": host["no_agent"].flag(), "tags": tags}, host)
-            entry = {"address": name, "host": machine, "_meta": {"display-name": host["description"].text("")}}
+            entry = {"address": name, "host": machine, "_meta": meta}
             self._put("addresses", name, entry | (_details(one) if detailed else {}), one)
+            self.origins["addresses", name, "_meta", "display-url"] = host["toolkit_url"].path
 
     def add_class(self, node: Node) -> None:
         node.expect_keys(("name", "data_sources", "match_filters", "exclude_filters"))

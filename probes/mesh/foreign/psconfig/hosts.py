@@ -8,11 +8,12 @@ from probes.mesh.foreign.node import Node
 from probes.mesh.foreign.psconfig.template import End, Template, read_address, shown
 from probes.mesh.foreign.translation import Entry, Translation
 from probes.mesh.hostreader import MAX_HOSTS
+from probes.mesh.maddashreader import LONGEST_TEXT
 
 
 class Hosts:
     def __init__(self, template: Template, into: Translation) -> None:
-        self._template, self._hosts = template, into.hosts
+        self._template, self._hosts, self._maddash = template, into.hosts, into.maddash
         self._by_address = {canonical(end.address): end for end in reversed(template.addresses.values())}
         self._written: dict[str, str] = {}
         self.names: dict[End, str] = {}
@@ -20,6 +21,7 @@ class Hosts:
     def of(self, end: End) -> str:
         if end not in self.names:
             self.names[end] = self._add(":".join(end.names), self._entry(end), end.node)
+            self._link(self.names[end], end)
         return self.names[end]
 
     def at(self, address: Node) -> str:
@@ -49,6 +51,16 @@ class Hosts:
             if (source in local) != (dest in local) and "agent" not in self._hosts[name]:
                 self._hosts[name]["agent"] = "perfsonar"
                 task.note(f"{name} is on loopback but tests beyond it, so it gets an agent only with `--agents`")
+
+    def _link(self, name: str, end: End) -> None:
+        """MaDDash's clients put it on the host's label."""
+        node = end.node if shown(end.node, "display-url") else end.parent.node
+        if not (url := shown(node, "display-url")):
+            return
+        if url.lower().startswith(("http://", "https://")) and url.isprintable() and len(url) <= LONGEST_TEXT:
+            self._maddash.setdefault("members", {}).setdefault(name, {}).setdefault("pstoolkiturl", url)
+        else:
+            node["_meta"]["display-url"].note("this is not an http or https URL, so it is left out")
 
     def _entry(self, end: End) -> Entry:
         parent, extra = end.parent, ", ".join(end.names[1:])

@@ -130,8 +130,11 @@ class Tasks:
             return as_label(words.pop()) if len(words) == 1 else ""
 
         if not isinstance(reference.value, dict):
+            if reference:
+                reference.note(UNSHOWN)
             return None
-        reference.note_keys([key for key in reference.value if not key.startswith("display-task-")], UNSHOWN)
+        used = ("display-task-name", "display-task-group")
+        reference.note_keys([key for key in reference.value if key not in used], UNSHOWN)
         groups = reference["display-task-group"]
         names = map(word, groups.items() if isinstance(groups.value, list) else [groups])
         task.dashboards = list(dict.fromkeys(filter(None, names)))

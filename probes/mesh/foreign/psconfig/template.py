@@ -134,7 +134,7 @@ class Template:
     ) -> End:
         self._check_all("contexts", node["contexts"])
         node.note_keys(_CONTROL_KEYS, ONLY_PERFSONAR)
-        note_meta(node, "display-name", "display-set")
+        note_meta(node, "display-name", "display-set", "display-url")
         outer = above.node if above else host
         no_agent, disabled = (node[key].flag() or outer[key].flag() for key in ("no-agent", "disabled"))
         if above:
@@ -214,6 +214,8 @@ class Template:
             for name, entry in self.sections[f"{key}s"].items():
                 if name not in used:
                     entry.note("no task uses this")
+                elif key != "group":
+                    note_meta(entry)
 
 
 def _as_selector(node: Node) -> Selector:
