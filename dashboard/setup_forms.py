@@ -6,7 +6,7 @@ from typing import Any
 
 from probes.mesh.document import our_key
 from probes.mesh.edits import NESTED_KEYS, MeshFile, Section, listed, resolve
-from probes.mesh.metrics import metrics_of
+from probes.mesh.metrics import STATISTICS, metrics_of
 from probes.mesh.rewrite import flow
 from probes.mesh.specreader import KEYS, RECORDS, TOOLS
 
@@ -97,6 +97,8 @@ _GRID = [
     Field("background", "Background loss", "Of a healthy path, like 2ppm", more=True),
     Field("leak_window", "Leak window", "How far back to look for faint loss", more=True),
     Field("clear_after", "Clean results to clear", "For loss. Default 5", more=True),
+    Field("whole_window", "Judge the whole window", "For loss: its mean, as MaDDash does", _YES_NO, more=True),
+    Field("statistic", "Statistic", "For delay and round trips", STATISTICS, more=True),
     Field("flap_detection", "Mark flapping", "Default yes", _YES_NO, more=True),
     Field("label", "Performance data label", "For a plugin's value", more=True),
     Field("overrides", "Limits for some paths", "One a line, like - {from: ams, to: lon, warning: 1%}", more=True),
