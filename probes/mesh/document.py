@@ -181,6 +181,8 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, file: str) -> MeshErro
     line = min(error.problem_mark.line + 1 if error.problem_mark else 1, len(lines))
     if "\t" in lines[line - 1]:
         hint = "Use spaces, not tabs."
+    elif any(one.lstrip().startswith("//") for one in lines[:line]):
+        hint = "Start a comment with #, not //."
     elif bare := _BARE_RANGE.search(lines[line - 1]):
         hint = f'Put a range that starts or ends with @ or : in quotes: {bare[1]}: "{bare[2]}".'
     elif error.context_mark and error.context_mark.line + 1 < line:

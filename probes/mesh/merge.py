@@ -35,7 +35,10 @@ def _merge(was: Any, ours: Any, theirs: Any, path: tuple[str, ...]) -> Any:
         return _ABSENT
     if isinstance(ours, dict) and isinstance(theirs, dict):
         was = was if isinstance(was, dict) else {}
-        each = {k: _merge(*(one.get(k, _ABSENT) for one in (was, ours, theirs)), (*path, k)) for k in ours | theirs}
+        each = {
+            key: _merge(was.get(key, _ABSENT), ours.get(key, _ABSENT), theirs.get(key, _ABSENT), (*path, key))
+            for key in ours | theirs
+        }
         kept = {key: value for key, value in each.items() if value is not _ABSENT}
         is_bare_dashboard = path[:-1] == ("dashboards",) and each.get("grids") is _ABSENT
         return kept if kept and not is_bare_dashboard else _ABSENT

@@ -92,6 +92,8 @@ def test_json_may_have_comments_and_trailing_commas():
     text = '// ours\n/* "x" */ {"tasks": {"a": "http://x/#,]\\"", // it\'s "so\n "b": [1e3, # one\n],},}\n'
 
     assert recognise(text, "file") == ("psconfig", {"tasks": {"a": 'http://x/#,]"', "b": [1000.0]}})
+    with pytest.raises(MeshglassError, match="Start a comment with #"):
+        translate(Files([File("mesh.json", '// ours\n{"hosts": {"a": "192.0.2.1"}}')]))
 
 
 def test_yaml_keeps_as_text_what_is_no_plain_number_or_flag():
