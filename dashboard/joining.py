@@ -1,6 +1,7 @@
-"""The one line that makes a host join."""
+"""What makes a host join: one line for an agent, or one file for perfSONAR."""
 
 import hashlib
+import json
 import shlex
 
 from django.conf import settings
@@ -19,3 +20,16 @@ def join_command(request: HttpRequest, host: str, token: str) -> str:
     own = hashlib.sha256(f"{url} {host}".encode()).hexdigest()[:6]
     file = f"~/.meshglass-{slugify(host)[:30] or 'host'}-{own}.token"
     return f"(umask 077; echo {token} > {file}) && meshglass agent --server {shlex.quote(url)} --token-file {file}"
+
+
+def archiver_config(request: HttpRequest, token: str) -> str:
+    """Unless told, pScheduler sends no failed run, checks no certificate and never tries again."""
+    data = {
+        "schema": 3,
+        "_url": f"{centre_url(request)}/ingest/pscheduler",
+        "op": "put",
+        "verify-ssl": True,
+        "_headers": {"Authorization": f"Bearer {token}", "x-ps-observer": "{% scheduled_by_address %}"},
+        "retry-policy": [{"attempts": 5, "wait": "PT1M"}, {"attempts": 24, "wait": "PT1H"}],
+    }
+    return json.dumps({"archiver": "http", "runs": "all", "data": data}, indent=2)

@@ -20,6 +20,8 @@ _EVERY_S = {
     "meshglass.confirm": 2,
     "meshglass.confirm_by_policy": 20,
     "meshglass.follow": 30,
+    "meshglass.adopt_unmatched": 5,
+    "meshglass.expire_archivers": 600,
     "meshglass.settle_esmond": 10,
 }
 
@@ -27,6 +29,7 @@ app = Celery(
     "meshglass",
     include=[
         "alerts.tasks",
+        "dashboard.compat.archivers.tasks",
         "alerts.findings.confirm_tasks",
         "dashboard.compat.esmond.tasks",
         *(f"alerts.{app}.tasks" for app in ("incidents", "delivery", "health")),

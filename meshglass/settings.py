@@ -125,7 +125,13 @@ TEMPLATES = [
     {
         "BACKEND": "django.template.backends.django.DjangoTemplates",
         "DIRS": [_ASSETS / "templates"],
-        "OPTIONS": {"context_processors": ["dashboard.navigation.sections", "dashboard.access.visitor"]},
+        "OPTIONS": {
+            "context_processors": [
+                "dashboard.navigation.sections",
+                "dashboard.access.visitor",
+                "dashboard.compat.archivers.notice.unmatched",
+            ]
+        },
     }
 ]
 STATIC_URL = "/static/"

@@ -2,6 +2,8 @@ from django.urls import path, re_path
 
 from dashboard.api import api
 from dashboard.compat import psconfig
+from dashboard.compat.archivers import views as archivers
+from dashboard.compat.archivers.api import router as archivers_router
 from dashboard.compat.esmond import views as esmond
 from dashboard.compat.maddash import urls as maddash
 from dashboard.views import (
@@ -21,10 +23,13 @@ from dashboard.views import (
     topology,
 )
 
+api.add_router("", archivers_router)
+
 urlpatterns = [
     path("healthz", health.healthz),
     re_path(r"^nagios(?:/(?P<selection>.*))?\Z", nagios.check),
     path("api/v1/", api.urls),
+    *archivers.routes,
     *(route for part in (boards, pairs, hosts, setup, findings, topology) for route in part.routes),
     *(route for part in (incidents, maintenance, thresholds, channels, accounts, metrics) for route in part.routes),
     *maddash.routes,

@@ -52,6 +52,10 @@ def live_hosts(catalog: Catalog, now: datetime) -> set[str]:
 
 def check_in(host: Host, status: CheckIn, catalog: Catalog, centre_host: str, now: datetime) -> Plan | None:
     """Note that the agent is alive, and give it a plan if its own is out of date."""
+    if (configured := catalog.mesh.hosts.get(host.name)) and configured.perfsonar:
+        # Its token only sends results. An agent that it once had is told to stop, and vouches for nothing.
+        version = plan_version(catalog, host)
+        return None if version == status.plan_version else Plan(version=version, host=host.name)
     listening = status.listening
     contact = {
         "owamp_port": listening.owamp_port or host.owamp_port,

@@ -21,6 +21,7 @@ class Recent:
         self._ids = np.array([info.id for info in series], np.int32)
         self._place = np.full(self._ids.max(initial=0) + 2, -1, np.int32)  # the last stands for any newer series
         self._place[self._ids] = np.arange(len(series))
+        self._twin = np.array([scope.twins.get(info.id, -1) for info in series], np.int32)
         spans_s = {name: span_s(test) for name, test in scope.tests.items()}
         self._span_s = np.array([spans_s[info.test] for info in series])
         tables = np.array([TABLE_OF[info.kind].name for info in series])
@@ -95,4 +96,8 @@ class Recent:
             covered = np.zeros(len(self._ids), bool)
             covered[self._place[list(blank.series)]] = True
             wanted &= ~(covered[rows["series"]] & (rows["time"] >= blank.start) & (rows["time"] < blank.end))
+        if len(twinned := np.flatnonzero(wanted & (self._twin[rows["series"]] >= 0))):
+            twin, time = self._twin[rows["series"][twinned]], rows["time"][twinned]
+            order = np.lexsort((time, twin))
+            wanted[twinned[order[1:][(np.diff(twin[order]) == 0) & (np.diff(time[order]) == 0)]]] = False
         return chosen(rows, wanted)

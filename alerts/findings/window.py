@@ -10,11 +10,13 @@ import msgspec
 from alerts.diagnosis.observed import Pair
 from alerts.findings.life import Life
 from alerts.maintenance.history import occurrences
+from alerts.models import SeriesState
 from probes.catalog import Catalog, SeriesInfo
 from probes.mesh.model import Mesh, Test
 from probes.models import MeshRevision
 from probes.results import Result
 from probes.storage import read
+from probes.storage.write import Entry
 
 PROBES = ("latency", "rtt")
 WINDOW_S = 45 * 60
@@ -49,6 +51,7 @@ class Scope:
         self._of_pair: dict[Pair, list[SeriesInfo]] = defaultdict(list)
         for info in self.series:
             self._of_pair[info.source, info.dest].append(info)
+        self.twins = self._twins()
         self.beat_s = min([_SLOWEST_BEAT_S, *(x.every_s for x in self.tests.values() if x.kind in PROBES)])
         self.longest = timedelta(seconds=max(map(span_s, self.tests.values()), default=WINDOW_S))
         self.results = sum(len(catalog.active_by_test[name]) * span_s(x) / x.every_s for name, x in self.tests.items())
@@ -56,6 +59,23 @@ class Scope:
 
     def on(self, pairs: Iterable[Pair]) -> list[SeriesInfo]:
         return [info for pair in pairs for info in self._of_pair.get(pair, ())]
+
+    def _twins(self) -> dict[int, int]:
+        """Series -> the first of those that one result from perfSONAR may be stored in. It must count only once."""
+        hosts, twins = self.catalog.mesh.hosts, {}
+        for (source, dest), series in self._of_pair.items():
+            if len(series) > 1 and not (hosts[source].agent and hosts[dest].agent):
+                for info in series:
+                    alike = [x.id for x in series if (x.kind, x.ip_version) == (info.kind, info.ip_version)]
+                    twins |= {info.id: alike[0]} if len(alike) > 1 else {}
+        return twins
+
+    def _imported(self) -> Iterator[Blank]:
+        """A path that has only imported history has not fallen silent."""
+        states = SeriesState.objects.filter(newest=None, not_before__isnull=False)
+        if rows := list(states.values_list("series_id", "not_before")):
+            ids = {info.id for info in self.series}.intersection(key for key, _ in rows)
+            yield Blank(ids, 0, max(until or 0 for _, until in rows))
 
     def _moved_hosts(self) -> Iterator[Blank]:
         """What was measured at a host's old address."""
@@ -71,7 +91,7 @@ class Scope:
                 return
 
     def blanks(self, lives: Iterable[Life], now: datetime) -> list[Blank]:
-        return [*self._moves, *self._maintenance(now), *self._mended(lives, now)]
+        return [*self._moves, *self._imported(), *self._maintenance(now), *self._mended(lives, now)]
 
     def _maintenance(self, now: datetime) -> Iterator[Blank]:
         """A window on only some of a test's grids leaves its results in."""
@@ -129,4 +149,10 @@ class Window:
                 [x for x in each if not (blank.start <= x.time < blank.end and x.series.id in ids)]
                 for each in (inside, before)
             )
-        return [entry.result for entry in inside], [entry.result for entry in before]
+        return self._once(inside), self._once(before)
+
+    def _once(self, entries: list[Entry]) -> list[Result]:
+        twins, firsts = self.scope.twins, dict[tuple[int, float], Result]()
+        for entry in entries:
+            firsts.setdefault((twins.get(entry.series.id, entry.series.id), entry.time), entry.result)
+        return list(firsts.values())

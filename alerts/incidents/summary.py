@@ -77,7 +77,9 @@ def _about_hosts(group: Group, troubles: Sequence[Trouble], evidence: Evidence) 
     if not gone:
         return f"{subject} {be} back, and {its} paths are recovering"
     mesh = shape.mesh
-    if all(mesh.runner(mesh.tests[t.route.test].kind, *t.ends) in gone for t in troubles):  # others still reach it
+    # Others still reach it. Of a host with no agent, silence says no more than that either.
+    only_silence = all(host.perfsonar for host in named) and all(t.state == "stale" for t in troubles)
+    if only_silence or all(mesh.runner(mesh.tests[t.route.test].kind, *t.ends) in gone for t in troubles):
         return f"{subject} {have} stopped reporting"
     return f"{subject} {be} down"
 

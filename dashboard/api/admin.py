@@ -10,7 +10,7 @@ from alerts.cells import NotFound
 from dashboard import access, tokens
 from dashboard.api.imports import applied
 from dashboard.api.wire import body_as, reply
-from dashboard.joining import join_command
+from dashboard.joining import archiver_config, join_command
 from probes import fleet
 from probes.agent.messages import CheckIn, CheckInReply
 from probes.catalog import current_catalog
@@ -41,17 +41,18 @@ def put_mesh(request: HttpRequest, dry_run: bool = False, file: str = "mesh", fo
 
 @router.post("hosts/{name}/token")
 def issue_agent_token(request: HttpRequest, name: str) -> HttpResponse:
-    """A new token for the host's agent, and the line that starts it. The token before stops working."""
+    """A new token for the host's agent or archiver, and what sets that up. The token before stops working."""
     access.require(request, "administer")
     hosts = current_catalog().mesh.hosts
     if name not in hosts:
         raise NotFound(unknown("host", name, hosts))
-    if not hosts[name].agent:
-        raise MeshglassError(
-            f"{name} has `agent: {'perfsonar' if hosts[name].perfsonar else 'false'}` in the mesh file"
-        )
+    if not hosts[name].agent and not hosts[name].perfsonar:
+        raise MeshglassError(f"{name} has `agent: false` in the mesh file")
     # In no transaction: until a commit, the sweep would give the old token its Redis user back.
     token = tokens.issue_agent_token(Host.objects.get(name=name))
+    if hosts[name].perfsonar:
+        access.audit(request, "token.create", name, "for the host's archiver")
+        return reply({"token": token, "archiver": archiver_config(request, token), "issued": timezone.now()})
     access.audit(request, "token.create", name, "for the host's agent")
     return reply({"token": token, "command": join_command(request, name, token), "issued": timezone.now()})
 

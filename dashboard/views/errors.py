@@ -34,7 +34,7 @@ def error_response(request: HttpRequest, status: int, message: str) -> HttpRespo
         # check_http reads 5xx as CRITICAL, and a fault of ours is not the network's.
         text = nagios.unknown(message).text
         response = HttpResponse(text, "text/plain; charset=utf-8", 424 if status >= 500 else status)
-    elif request.path.startswith(("/api/", "/healthz")):
+    elif request.path.startswith(("/api/", "/healthz", "/ingest/", "/logstash")):
         response = JsonResponse({"error": message}, status=status)
     elif request.path.startswith("/maddash/"):
         response = HttpResponse(f"{message}\n", "text/plain; charset=utf-8", status)

@@ -20,7 +20,7 @@ from probes.mesh.warnings import warnings_for
 from probes.models import Host
 from probes.text import unknown
 
-_TABS = {"Overview": "/setup", "File": "/setup/file", "History": "/setup/history"}
+_TABS = {"Overview": "/setup", "File": "/setup/file", "History": "/setup/history", "perfSONAR": "/unmatched"}
 
 
 def _page(request: HttpRequest, template: str, tab: str, **context: Any) -> HttpResponse:

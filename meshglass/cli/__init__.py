@@ -11,6 +11,7 @@ from meshglass.cli import (
     demo,
     diagnose,
     doctor,
+    history,
     incidents,
     lab,
     madalert,
@@ -37,6 +38,7 @@ def meshglass() -> None:
 
 for command in (
     *(serving.up, serving.agent, mesh.plan, mesh.apply, mesh.token, run.run),
+    *history.commands,
     *(measuring.probe, measuring.parse, responder.responder, doctor.doctor, lab.lab),
     *(
         command

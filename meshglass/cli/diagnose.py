@@ -18,7 +18,7 @@ from alerts.diagnosis.names import Given, Names
 from meshglass.cli.centre import centre_options, find_centre
 from meshglass.cli.name_files import read_names
 from meshglass.cli.names import names_at
-from meshglass.cli.options import PATH, SECONDS, Parsed, print_json
+from meshglass.cli.options import MOMENT, PATH, SECONDS, print_json
 from probes.errors import MeshglassError
 from probes.results import MAX_BATCH
 from probes.text import one_line, plural
@@ -28,16 +28,6 @@ if TYPE_CHECKING:
     from probes.offline.gather import Gathered
 
 _LONGEST_S = 10 * 365 * 86400
-
-
-def _time(text: str) -> datetime:
-    try:
-        moment = datetime.fromisoformat(text.strip().upper().removesuffix(" UTC"))
-    except ValueError:
-        raise ValueError(f"'{one_line(text)}' is not a time like 2026-03-02T10:00Z") from None
-    if not 1971 <= moment.year <= 2199:
-        raise ValueError("the year must be from 1971 to 2199")
-    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
 class _Progress:
@@ -63,8 +53,8 @@ class _Progress:
 
 @click.command()
 @click.argument("files", type=PATH, nargs=-1, metavar="[FILE]...")
-@click.option("--start", type=Parsed("TIME", _time), help="Leave out earlier results. UTC unless it has an offset.")
-@click.option("--end", type=Parsed("TIME", _time), help="Leave out results from this time on.")
+@click.option("--start", type=MOMENT, help="Leave out earlier results. UTC unless it has an offset.")
+@click.option("--end", type=MOMENT, help="Leave out results from this time on.")
 @click.option("--last", type=SECONDS, help="Start this long before --end, or before now. For a centre, default: 1h.")
 @click.option("--names", "names_file", type=PATH, help="A CSV file of names for hops and links; see `names import`.")
 @centre_options

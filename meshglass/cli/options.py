@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ import msgspec
 
 from probes import units
 from probes.addresses import split_port
+from probes.text import one_line
 
 PATH = click.Path(path_type=Path)
 
@@ -26,6 +28,17 @@ class Parsed(click.ParamType[object]):
             self.fail(str(error), param, ctx)
 
 
+def _moment(text: str) -> datetime:
+    try:
+        moment = datetime.fromisoformat(text.strip().upper().removesuffix(" UTC"))
+    except ValueError:
+        raise ValueError(f"'{one_line(text)}' is not a time like 2026-03-02T10:00Z") from None
+    if not 1971 <= moment.year <= 2199:
+        raise ValueError("the year must be from 1971 to 2199")
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+MOMENT = Parsed("TIME", _moment)
 ENDPOINT = Parsed("HOST[:PORT]", split_port)
 SECONDS = Parsed("TIME", units.parse_seconds)
 RATE = Parsed("RATE", units.parse_bps)

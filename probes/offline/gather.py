@@ -6,8 +6,7 @@ import io
 import sys
 import zlib
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -35,8 +34,8 @@ _family = lru_cache(4096)(ip_version_of)
 class _Limited(io.RawIOBase):
     """Counts what is unpacked, since neither a pipe nor gzip says beforehand how much is coming."""
 
-    def __init__(self, stream: io.BufferedIOBase) -> None:
-        self._stream, self._left = stream, MAX_FILE_BYTES
+    def __init__(self, stream: io.BufferedIOBase, most_bytes: int) -> None:
+        self._stream, self._most, self._left = stream, most_bytes, most_bytes
 
     def readable(self) -> bool:
         return True
@@ -45,12 +44,38 @@ class _Limited(io.RawIOBase):
         count = self._stream.readinto1(buffer)
         self._left -= count
         if self._left < 0:
-            raise _too_large()
+            raise _too_large(self._most)
         return count
 
 
-def _too_large() -> MeshglassError:
-    return MeshglassError(f"larger than the limit of {MAX_FILE_BYTES:,} bytes; split it")
+def _too_large(most_bytes: int) -> MeshglassError:
+    return MeshglassError(f"larger than the limit of {most_bytes:,} bytes; split it")
+
+
+def name_of(path: Path) -> str:
+    return "standard input" if str(path) == "-" else one_line(str(path), 1000)
+
+
+def values_in(path: Path, most_bytes: int) -> Iterator[tuple[int, Any]]:
+    """A file's JSON objects or CSV rows, each with its line. It may be gzipped, and `-` is standard input."""
+    try:
+        if str(path) != "-" and path.stat().st_size > most_bytes:
+            raise _too_large(most_bytes)
+        with open(0 if str(path) == "-" else path, "rb", closefd=str(path) != "-") as file:
+            packed = file.peek(2).startswith(b"\x1f\x8b")
+            data = io.BufferedReader(_Limited(gzip.GzipFile(fileobj=file) if packed else file, most_bytes), 1 << 16)
+            wide = data.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+            text = io.TextIOWrapper(data, "utf-16" if wide else "utf-8-sig", errors="replace")
+            first = text.readline(4096)
+            if sheet.is_header(first):
+                yield from sheet.rows(text, first)
+            else:
+                first += "" if first.endswith("\n") else text.readline(MAX_OBJECT_LENGTH)
+                yield from objects(text, first)
+    except (OSError, EOFError, zlib.error) as error:
+        raise MeshglassError(f"cannot read {name_of(path)}: {getattr(error, 'strerror', None) or error}") from error
+    except MeshglassError as error:
+        raise MeshglassError(f"{name_of(path)}: {error}") from error
 
 
 @dataclass
@@ -78,31 +103,12 @@ class Gathered:
 
     def read_file(self, path: Path) -> None:
         """`-` is standard input."""
-        name = "standard input" if str(path) == "-" else one_line(str(path), 1000)
-        self._bad_in_a_row = 0
-        try:
-            with ExitStack() as stack:
-                if str(path) != "-" and path.stat().st_size > MAX_FILE_BYTES:
-                    raise _too_large()
-                file = stack.enter_context(open(0 if str(path) == "-" else path, "rb", closefd=str(path) != "-"))
-                packed = file.peek(2).startswith(b"\x1f\x8b")
-                data = io.BufferedReader(_Limited(gzip.GzipFile(fileobj=file) if packed else file), 1 << 16)
-                wide = data.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-                text = io.TextIOWrapper(data, "utf-16" if wide else "utf-8-sig", errors="replace")
-                first = text.readline(4096)
-                if sheet.is_header(first):
-                    self._take_all(name, sheet.rows(text, first))
-                else:
-                    first += "" if first.endswith("\n") else text.readline(MAX_OBJECT_LENGTH)
-                    self._take_all(name, objects(text, first))
-        except (OSError, EOFError, zlib.error) as error:
-            raise MeshglassError(f"cannot read {name}: {getattr(error, 'strerror', None) or error}") from error
-        except MeshglassError as error:
-            raise MeshglassError(f"{name}: {error}") from error
-
-    def _take_all(self, name: str, values: Iterable[tuple[int, Any]]) -> None:
-        for line, value in values:
-            self.take(value, f"{name}:{line}")
+        name, self._bad_in_a_row = name_of(path), 0
+        for line, value in values_in(path, MAX_FILE_BYTES):
+            try:
+                self.take(value, f"{name}:{line}")
+            except MeshglassError as error:
+                raise MeshglassError(f"{name}: {error}") from error
 
     def take(self, value: Any, place: str) -> None:
         """One result, one pScheduler body, one page of results, or the pair page's export."""

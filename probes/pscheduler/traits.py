@@ -8,7 +8,7 @@ from probes.mesh.model import DnsSpec, HttpSpec, Spec, ThroughputSpec
 from probes.pscheduler.arrival import Arrival, seconds
 from probes.results import IpVersion
 
-_PORTS = {"http": 80, "https": 443}
+PORTS = {"http": 80, "https": 443}
 _TOOLS = {
     "twping": "twamp",
     "iperf": "iperf2",
@@ -47,13 +47,13 @@ def web_address(url: str) -> tuple[str, str, int, str]:
     try:
         parts = urlsplit(url)
         path = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
-        return parts.scheme, parts.hostname or "", parts.port or _PORTS.get(parts.scheme, 0), path
+        return parts.scheme, parts.hostname or "", parts.port or PORTS.get(parts.scheme, 0), path
     except ValueError:
         return "", "", 0, ""
 
 
 def _url(scheme: str, port: int | None, path: str) -> str:
-    return f"{scheme}://HOST{'' if port in (None, _PORTS.get(scheme)) else f':{port}'}{path}"
+    return f"{scheme}://HOST{'' if port in (None, PORTS.get(scheme)) else f':{port}'}{path}"
 
 
 def url_of(arrival: Arrival) -> str:

@@ -34,8 +34,9 @@ def pause_retention(name: str, until: datetime) -> None:
     RetentionPause.objects.bulk_create([pause], update_conflicts=True, update_fields=["until"], unique_fields=["name"])
 
 
-def resume_retention(name: str) -> None:
-    RetentionPause.objects.filter(name=name).delete()
+def resume_retention(name: str) -> bool:
+    """Whether it had been paused under that name."""
+    return bool(RetentionPause.objects.filter(name=name).delete()[0])
 
 
 def _drop_before(table: str, cutoff: datetime) -> None:

@@ -8,9 +8,9 @@ const sentence = (text) => text[0].toUpperCase() + text.slice(1);
 let latest = 0;
 
 // Unlike callApi, this keeps the field or line that an error is about.
-async function send(edit) {
+async function send(form, edit) {
   const headers = { "Content-Type": "application/json", "X-CSRFToken": document.querySelector("meta[name=csrf-token]").content };
-  const response = await fetch("/api/v1/mesh/edits", { method: "POST", headers, body: JSON.stringify(edit), signal: AbortSignal.timeout(600000) }).catch(() => null);
+  const response = await fetch(form.dataset.edits ?? "/api/v1/mesh/edits", { method: "POST", headers, body: JSON.stringify(edit), signal: AbortSignal.timeout(600000) }).catch(() => null);
   if (!response) return { error: "the server does not answer" };
   return response.json().catch(() => ({ error: `the server answered ${response.status}` }));
 }
@@ -72,7 +72,7 @@ export async function review(form, edit, then) {
   const mine = latest;
   form.addEventListener("input", () => clear(form), { once: true });
   form.ariaBusy = "true";
-  const preview = await send({ ...edit, base: Number(form.dataset.base), dry_run: true });
+  const preview = await send(form, { ...edit, base: Number(form.dataset.base), dry_run: true });
   form.ariaBusy = "false";
   if (mine !== latest) return;
   if (preview.error) return refuse(form, preview);
@@ -80,7 +80,7 @@ export async function review(form, edit, then) {
   const actions = element("div", { class: "actions" }, apply, element("span", { class: "muted" }, "Nothing is saved until you apply it."));
   apply.addEventListener("click", async () => {
     apply.disabled = true;
-    const { error } = await send({ ...edit, base: preview.revision });
+    const { error } = await send(form, { ...edit, base: preview.revision });
     if (error) return showError(actions, error);
     form.dataset.saved = "";
     location.assign(then);
