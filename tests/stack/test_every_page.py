@@ -17,7 +17,7 @@ tests:
 """
 PAGES = [
     *("/incidents", "/incidents/1", "/maintenance", "/maintenance/1", "/notifications"),
-    *("/account", "/users", "/tokens", "/audit", "/no-such-page"),
+    *("/unmatched", "/account", "/users", "/tokens", "/audit", "/no-such-page"),
 ]
 
 
