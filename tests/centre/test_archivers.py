@@ -252,7 +252,7 @@ def test_unmatched_results_become_a_grid_that_nobody_probes(centre):
 
     catalog = current_catalog()
     assert [catalog.runner(info) for info in catalog.active_by_test["Campus_ping"]] == [None, None]
-    assert catalog.mesh.tests["Campus_ping"].every_s == 600
+    assert (catalog.mesh.tests["Campus_ping"].every_s, catalog.mesh.tests["owamp"].dests) == (600, ("a", "b", "c"))
     assert centre.cell("Campus_ping-loss", "x.example.net", "198.51.100.7")["state"] == "ok"
     assert "Unmatched results" not in centre.admin.get("/hosts").text
 

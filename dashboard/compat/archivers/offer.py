@@ -21,6 +21,7 @@ from probes.units import format_seconds
 
 _LONGEST_LATENCY_S = 3600
 _MOST_EXCLUDED = 20_000
+_WOULD_PROBE = "an agent of ours would start to probe these paths; allow that to make the grid"
 
 
 def _trial(mesh: Mesh) -> Catalog:
@@ -70,9 +71,10 @@ class Offer:
         usable = [pair for pair in usable if probe or not self._would_be_run(kind, pair)]
         if not usable:
             if ours and len(left) == len(self._streams):
-                raise MeshglassError("an agent of ours would start to probe these paths; allow that to make the grid")
+                raise MeshglassError(_WOULD_PROBE)
             self.warnings.append(f"{plural(sum(one.results for one in left), 'result')} will still match no test")
             return
+        run_before = self._paths_run()
         self._add_hosts(kind, usable)
         pairs = {(next(iter(hosts_at(a, self._catalog))), next(iter(hosts_at(b, self._catalog)))) for a, b in usable}
         entry = {"kind": kind} | _members(pairs) | self._every(kind, every, left) | _settings(sample)
@@ -80,6 +82,8 @@ class Offer:
         self._file.change("tests", name := name or as_name(sample.task or kind, taken), {}, new=True)
         self._file.put("tests", {name: entry})
         self._settle()
+        if not probe and self._paths_run() - run_before:  # by way of an IPv6 address that a host has gained
+            raise MeshglassError(_WOULD_PROBE)
         if still := self._left():
             why = match(still[0].sample, self._catalog).why_not
             self.warnings.append(f"{plural(sum(one.results for one in still), 'result')} will still not match: {why}")
@@ -109,8 +113,23 @@ class Offer:
                 entry = {"address": address, "agent": "false" if is_server else "perfsonar"}
                 aliases = [other for other in end[1:] if literal(other) or is_host_name(other)]
                 added[as_name(address, hosts | added)] = entry | ({"aliases": aliases} if aliases else {})
+        if added:
+            self._spell_out_all()
         self._file.put("hosts", added)
         self._settle()
+
+    def _spell_out_all(self) -> None:
+        """Or tests of `all` would take in the new hosts, and our agents would probe them."""
+        hosts = self._file.mesh.hosts
+        for test in self._file.names("tests"):
+            settings = self._file.settings("tests", test)
+            words = {key: listed(settings.get(key)) for key in ("mesh", "from", "to")}
+            keys = [key for key, said in words.items() if [str(word).strip().lower() for word in said] == ["all"]]
+            if keys and words[keys[0]][0] not in hosts:
+                self._file.change("tests", test, {key: list(hosts) for key in keys}, new=False)
+
+    def _paths_run(self) -> set[tuple[object, ...]]:
+        return {(info.test, *info.path) for info in self._catalog.series.values() if self._catalog.runner(info)}
 
     def _every(self, kind: str, given: str | None, left: list[groups.Stream]) -> dict[str, str]:
         if given:

@@ -58,7 +58,7 @@ def require_sender(request: HttpRequest) -> str | None:
 
 def note(words: Iterable[Word], now: datetime) -> None:
     counts: Counter[tuple[str, str, str]] = Counter()
-    details = {}
+    details: dict[tuple[str, str, str], str] = {}
     for word in words:
         key = one_line(word.sender, 255), word.outcome, word.test_type
         counts[key] += 1
