@@ -62,7 +62,7 @@ class Scope:
 
     def _twins(self) -> dict[int, int]:
         """Series -> the first of those that one result from perfSONAR may be stored in. It must count only once."""
-        hosts, twins = self.catalog.mesh.hosts, {}
+        hosts, twins = self.catalog.mesh.hosts, dict[int, int]()
         for (source, dest), series in self._of_pair.items():
             if len(series) > 1 and not (hosts[source].agent and hosts[dest].agent):
                 for info in series:

@@ -86,7 +86,7 @@ def _parameters(test: Test) -> dict[str, str]:
                 "ip-transport-protocol": spec.protocol,
                 "time-duration": float(spec.duration_s),
                 "bw-parallel-streams": spec.streams,
-                "bw-target-bandwidth": int(spec.bandwidth_bps or 0),
+                "bw-target-bandwidth": spec.per_stream(spec.bandwidth_bps),
                 "bw-ignore-first-seconds": spec.omit_s,
                 "tcp-window-size": spec.window_bytes,
                 "tcp-max-segment-size": spec.mss_bytes,

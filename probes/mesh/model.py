@@ -103,6 +103,10 @@ class ThroughputSpec(Struct, frozen=True, tag="throughput", tag_field="kind"):
     def cap_bps(self) -> float | None:
         return min((cap for cap in (self.bandwidth_bps, self.pacing_bps) if cap), default=None)
 
+    def per_stream(self, rate_bps: float | None) -> int:
+        """As the tools and pScheduler take a rate. 0 is none."""
+        return max(1, round(rate_bps / self.streams)) if rate_bps else 0
+
     @property
     def sending_s(self) -> int:
         return self.omit_s + self.duration_s

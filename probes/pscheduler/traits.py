@@ -98,7 +98,7 @@ def likeness(arrival: Arrival, spec: Spec) -> int:
     settings = arrival.settings
     interval_s = number(settings.get("packet-interval")) or 0.1
     theirs = {
-        "bandwidth_bps": number(settings.get("bandwidth")) or None,
+        "bandwidth_bps": (number(settings.get("bandwidth")) or 0) * (number(settings.get("parallel")) or 1) or None,
         "duration_s": seconds(settings.get("duration")) or 10,
         "congestion": settings.get("congestion"),
         "padding_bytes": number(settings.get("packet-padding", settings.get("length"))) or None,

@@ -65,7 +65,7 @@ def client_command(
     argv = ["iperf", "-c", peer, "-e", "-f", "b", "-i", "1", "-t", str(spec.duration_s), *_shared(spec, peer, port)]
     for name, rate_bps in (("-b", spec.bandwidth_bps), ("--fq-rate", spec.pacing_bps)):
         if rate_bps:
-            argv += [name, str(max(1, round(rate_bps / spec.streams)))]
+            argv += [name, str(spec.per_stream(rate_bps))]
     if spec.protocol == "tcp" and spec.bandwidth_bps:
         # iperf refuses a rate at which one write would take more than a second.
         argv += ["-l", str(min(_WRITE_BYTES, max(128, int(spec.bandwidth_bps / spec.streams / 80))))]

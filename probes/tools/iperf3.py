@@ -33,12 +33,12 @@ def client_command(
         argv.append("--udp")
     if spec.bandwidth_bps:
         # iperf3's limit is per stream; ours is for the test.
-        argv += ["--bitrate", str(max(1, round(spec.bandwidth_bps / spec.streams)))]
+        argv += ["--bitrate", str(spec.per_stream(spec.bandwidth_bps))]
     options = {
         "--window": spec.window_bytes,
         "--set-mss": spec.mss_bytes,
         "--congestion": spec.congestion,
-        "--fq-rate": spec.pacing_bps and max(1, round(spec.pacing_bps / spec.streams)),
+        "--fq-rate": spec.pacing_bps and spec.per_stream(spec.pacing_bps),
         "--omit": spec.omit_s,
         "--tos": spec.dscp << 2,  # some releases read a number after --dscp as the whole byte
     }

@@ -453,3 +453,11 @@ def test_a_meshconfig_with_too_many_members_is_refused_where_they_are():
     members = {"type": "mesh", "members": [f"h{number}.example.net" for number in range(10_001)]}
 
     assert refusal({"tests": [{"members": members}]}).path == "/tests/0/members/members/10000"
+
+
+def test_a_rate_is_for_each_stream_in_a_template_and_for_all_in_a_mesh():
+    rates = {"parallel": 8, "bandwidth": 8_000_000_000, "fq-rate": 1_000_000_000}
+    mesh = read(template(kind="throughput", spec=ENDS | rates)).reading.mesh
+
+    assert (mesh.tests["k"].spec.bandwidth_bps, mesh.tests["k"].spec.pacing_bps) == (64e9, 8e9)
+    assert rates.items() <= as_template(mesh)["tests"]["k"]["spec"].items()

@@ -170,6 +170,7 @@ def _settings(sample: Arrival) -> dict[str, str]:
     if kind == "throughput":
         is_udp, duration_s = own.protocol == "udp", seconds(sample.settings.get("duration"))
         bps = traits.number(sample.settings.get("bandwidth")) or (1e6 if is_udp else None)  # iperf3's default
+        bps = bps and bps * (own.streams or 1)
         settings |= {
             "protocol": "udp" if is_udp else None,
             "streams": own.streams if own.streams != 1 else None,

@@ -150,8 +150,8 @@ def _test(test: Test) -> Entry | None:
         case ThroughputSpec():
             written |= {theirs: getattr(spec, KEYS["throughput"][ours][0]) for ours, theirs in THROUGHPUT_KEYS.items()}
             written |= {"duration": _duration(spec.duration_s), "omit": spec.omit_s and _duration(spec.omit_s)}
-            written |= {"udp": spec.protocol == "udp", "bandwidth": round(spec.bandwidth_bps or 0)}
-            written |= {"fq-rate": round(spec.pacing_bps or 0), "parallel": spec.streams if spec.streams > 1 else None}
+            written |= {"udp": spec.protocol == "udp", "parallel": spec.streams if spec.streams > 1 else None}
+            written |= {"bandwidth": spec.per_stream(spec.bandwidth_bps), "fq-rate": spec.per_stream(spec.pacing_bps)}
         case TraceSpec():
             written["hops"] = spec.max_hops if spec.tool == "traceroute" else None
         case DnsSpec(port=53) if spec.record != "SRV":

@@ -184,21 +184,22 @@ def _throughput(spec: Node, every_s: float, tool: str | None) -> Entry:
     def whole_seconds(node: Node, low: int, high: int) -> str | None:
         return f"{round(_within(node, read_duration(node), low, high, ' s'))}s" if node else None
 
-    def rate(node: Node) -> str | None:
-        if not (rate_bps := _count(node, 10**3, 10**13)):
+    def rate(node: Node, usual_bps: int = 0) -> str | None:
+        """pScheduler's is for each stream, and ours for all together."""
+        if not (rate_bps := min((_count(node, 10**3, 10**13) or usual_bps) * (streams or 1), 10**13)):
             return None
         return f"{rate_bps // 10**6}Mbps" if not rate_bps % 10**6 else f"{rate_bps}bps"
 
-    udp, congestion = spec["udp"].flag(), spec["congestion"]
+    udp, congestion, streams = spec["udp"].flag(), spec["congestion"], _count(spec["parallel"], 1, 32)
     if congestion and not re.fullmatch(r"\w[\w.-]{0,30}", congestion.text(), re.ASCII):
         congestion.fail(f"{congestion.shown} is not the name of an algorithm")
     return {
         "duration": whole_seconds(spec["duration"], 1, 300),
         "omit": whole_seconds(spec["omit"], 0, 60),
         "protocol": "udp" if udp else None,
-        "bandwidth": rate(spec["bandwidth"]) or ("1Mbps" if udp else None),  # the tools' own default
+        "bandwidth": rate(spec["bandwidth"], 10**6 if udp else 0),  # the tools' own default
         "pacing": rate(spec["fq-rate"]),
-        "streams": _count(spec["parallel"], 1, 32),
+        "streams": streams,
         "window": _count(spec["window-size"], 1024, 2**29),
         "mss": _count(spec["mss"], 88, 9216),
         "congestion": congestion.value,
