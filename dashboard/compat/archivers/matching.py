@@ -51,12 +51,8 @@ def hosts_at(spellings: list[str], catalog: Catalog) -> End:
     return {}
 
 
-def series_for(arrival: Arrival, catalog: Catalog) -> list[SeriesInfo]:
-    """More than one where nothing in the result tells two tests, or two hosts, apart."""
-    return match(arrival, catalog).series
-
-
 def match(arrival: Arrival, catalog: Catalog) -> Match:
+    """More than one series where nothing in the result tells two tests, or two hosts, apart."""
     spellings, kind, tests = traits.ends_of(arrival), arrival.result.kind, catalog.mesh.tests
     sources, dests = ends = [hosts_at(end, catalog) for end in spellings]
     if strangers := [end[0] for end, hosts in zip(spellings, ends, strict=True) if not hosts]:
@@ -72,11 +68,15 @@ def match(arrival: Arrival, catalog: Catalog) -> Match:
     if not fitting:
         return Match([], f"it is over IPv{used}, and test {found[0].test} is over IPv{found[0].ip_version}")
 
-    objections = {info: _objection(arrival, tests[info.test]) for info in fitting}
-    if not (fitting := [info for info in fitting if not objections[info]]):
-        return Match([], next(iter(objections.values())))
-
     theirs = traits.traits_of(arrival)
+    objections = {info: _objection(theirs, tests[info.test], traits.DECISIVE) for info in fitting}
+    alike = [info for info in fitting if not objections[info]]
+    if not all(_is_open(info, catalog) for info in alike):
+        unnamed = (info for info in alike if not _is_named(arrival, tests[info.test]))
+        objections |= {info: _objection(theirs, tests[info.test], theirs._fields) for info in unnamed}
+    if not (fitting := [info for info in fitting if not objections[info]]):
+        return Match([], objections[(alike or list(objections))[0]])
+
     preferences: tuple[Callable[[SeriesInfo], int], ...] = (
         lambda info: _is_named(arrival, tests[info.test]),
         lambda info: traits.traits_wanted(tests[info.test].spec) == theirs,
@@ -100,15 +100,21 @@ def _is_either(info: SeriesInfo, catalog: Catalog) -> bool:
     return by_name and catalog.mesh.tests[info.test].ip_version is None and catalog.runner(info) is None
 
 
+def _is_open(info: SeriesInfo, catalog: Catalog) -> bool:
+    """Its hosts choose the streams and DSCP. A test made from maddash.yaml cannot know them."""
+    wanted = traits.traits_wanted(catalog.mesh.tests[info.test].spec)
+    return wanted.streams in (None, 1) and not wanted.dscp and catalog.runner(info) is None
+
+
 def _is_named(arrival: Arrival, test: Test) -> bool:
     names = (test.label or "", test.name, test.name.removesuffix(IPV6_SUFFIX))
     task = " ".join((arrival.task or "").split())[:100].casefold()
     return bool(task) and task in (name.casefold() for name in names)
 
 
-def _objection(arrival: Arrival, test: Test) -> str:
-    theirs, ours = traits.traits_of(arrival), traits.traits_wanted(test.spec)
-    for field in traits.DECISIVE if _is_named(arrival, test) else theirs._fields:
+def _objection(theirs: traits.Traits, test: Test, fields: tuple[str, ...]) -> str:
+    ours = traits.traits_wanted(test.spec)
+    for field in fields:
         if (given := getattr(theirs, field)) != (wanted := getattr(ours, field)):
             return f"it has {field} {given}, and test {test.name} has {wanted}"
     return ""
