@@ -88,8 +88,9 @@ def read_body(value: object) -> Result:
     )
 
 
-def without_password(url: str) -> str:
-    return re.sub(r"(?<=://)[^/]*@", "", url, count=1)
+def without_password(text: str) -> str:
+    """In every URL that it holds."""
+    return re.sub(r"(?<=://)[^/]*@", "", text)
 
 
 def _ends(kind: Kind, spec: Spec, participants: list[str | None]) -> tuple[str, str]:
@@ -108,11 +109,13 @@ def _ends(kind: Kind, spec: Spec, participants: list[str | None]) -> tuple[str, 
 
 def _measured(kind: Kind, spec: Spec, body: _Body) -> Result:
     said = body.result if isinstance(body.result, dict) else {}
+    if isinstance(said.get("error"), str):
+        said = said | {"error": without_password(said["error"])}
     # pScheduler calls an HTTP error a failed run. To us, an answer that says no is a measurement.
     if said.get("succeeded") is not True and not (kind == "http" and said.get("status")):
         run = body.run or _Run()
         reason = said.get("error") or run.errors or f"the run gave no result ({run.state_display or 'no reason given'})"
-        message = one_line(str(reason), MAX_ERROR_LENGTH)
+        message = one_line(without_password(str(reason)), MAX_ERROR_LENGTH)
         codes = (code for code, words in _ERROR_CODES.items() if re.search(words, message, re.IGNORECASE))
         raise ProbeError(next(codes, "run_broken"), f"pScheduler: {message}")
     try:

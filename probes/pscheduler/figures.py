@@ -231,6 +231,7 @@ def _rtt(said: dict[str, Any], spec: Spec) -> Result:
         duplicates=report.duplicates,
         reordered=report.reorders,
         delay_ms=None if delay == Delay() else delay,
+        histogram=_histogram([(ms, 1) for ms in firsts.values()]) if firsts and delay != Delay() else None,
         jitter_ms=delay.jitter,
     )
 

@@ -64,6 +64,8 @@ MATCHES = [
     ({"kind": "throughput", "udp": True, "task": "tcp"}, "it has protocol udp"),
     ({"kind": "throughput", "udp": True, "reverse": True}, ["udp"]),
     ({"kind": "throughput", "source": B, "dest": A, "said": {"succeeded": False}}, "it has protocol tcp"),
+    ({"kind": "throughput", "udp": True, "reverse": True, "parallel": 4, "ip_tos": 32}, ["udp"]),
+    ({"source": B, "dest": A, "ip_tos": 32}, ["owamp"]),
     ({"kind": "rtt"}, ["ping", "ping"]),
     ({"kind": "trace", "source": "a", "dest": "ps-b.example.net", "said": V6}, "it is over IPv6"),
     ({"kind": "trace", "source": M, "dest": N, "said": V6}, ["named"]),
@@ -86,6 +88,11 @@ def test_a_result_goes_only_to_the_tests_that_it_could_be_of(centre):
         assert (tests == wanted) if isinstance(wanted, list) else (not tests and wanted in found.why_not), fields
 
 
+def test_a_test_that_our_agent_runs_takes_no_result_with_other_streams(centre):
+    assert send(centre, body("throughput", parallel=4))["unmatched"] == 1
+    assert send(centre, body("throughput", parallel=1))["stored"] == 1
+
+
 def test_every_type_fills_its_grid_and_a_failure_is_not_a_broken_network(centre):
     centre.apply(THEIRS)
     sent = {
@@ -101,6 +108,15 @@ def test_every_type_fills_its_grid_and_a_failure_is_not_a_broken_network(centre)
         centre.wait(20)
         assert [send(centre, body(said=said, **fields))["stored"] for fields in sent.values()] == [1] * 6
         assert {grid: centre.cell(grid)["state"] for grid in sent} == dict.fromkeys(sent, state)
+
+
+def test_round_trips_are_read_back_as_esmonds_histogram(centre):
+    centre.apply(THEIRS)
+    replies = [{"seq": seq, "rtt": f"PT{ms / 1000}S"} for seq, ms in enumerate((9, 9, 9.5))]
+    send(centre, body("rtt", said={"sent": 3, "max": "PT0.0095S", "roundtrips": replies}))
+
+    (test,) = centre.get("/esmond/perfsonar/archive", **{"event-type": "histogram-rtt"}).json()
+    assert centre.get(f"{test['uri']}histogram-rtt/base").json()[0]["val"] == {"9.0": 2, "9.5": 1}
 
 
 def test_each_address_and_credential_is_taken_and_a_retry_counts_once(centre):
@@ -199,13 +215,13 @@ class Mesh:
             send(centre, body("trace", *map(traced.HOSTS.get, pair), said={"paths": [path]}))
         self.run(3)
 
-    def run(self, minutes, lossy=(), quiet=None):
+    def run(self, minutes, lossy=(), quiet=None, unreached=None):
         for _ in range(minutes):
             self.centre.wait(60)
             bodies = [
                 body("latencybg", *map(traced.HOSTS.get, pair), said={"packets-lost": 30 * (pair in lossy)})
                 for pair in traced.PAIRS
-                if pair[0] != quiet
+                if pair[0] != quiet and pair[1] != unreached
             ]
             receiving.receive(list(map(read_arrival, bodies)), timezone.now())
             self.diagnoser.run(timezone.now())
@@ -228,6 +244,12 @@ def test_a_host_that_stops_sending_goes_stale_in_one_incident(centre):
     assert (incident["summary"], incident["hosts"]) == ("No owamp results out of a", ["a"])
 
 
+def test_a_host_of_which_nothing_is_heard_is_not_said_to_be_down(centre):
+    (incident,) = Mesh(centre).run(8, quiet="a", unreached="a")
+
+    assert (incident["summary"], incident["hosts"]) == ("Host a has stopped reporting", ["a"])
+
+
 def strangers(centre, **fields):
     for ago_s in (1210, 595, 0):
         for source, dest in (("x.example.net", "198.51.100.7"), ("198.51.100.7", "x.example.net")):
@@ -243,7 +265,7 @@ def test_unmatched_results_become_a_grid_that_nobody_probes(centre):
     group = strangers(centre)
     assert send(centre, body("rtt", "x.example.net", "198.51.100.7", task="Campus/ping"))["duplicates"] == 1
     assert (group["results"], group["paths_in_all"], group["every"]) == (6, 2, "10 min")
-    assert "Unmatched results" in centre.admin.get("/hosts").text
+    assert ">Unmatched<" in centre.admin.get("/hosts").text
 
     preview = make_grid(centre, group, dry_run=True)
     assert (preview["applied"], len(current_catalog().mesh.hosts)) == (False, 3)
@@ -254,7 +276,7 @@ def test_unmatched_results_become_a_grid_that_nobody_probes(centre):
     assert [catalog.runner(info) for info in catalog.active_by_test["Campus_ping"]] == [None, None]
     assert (catalog.mesh.tests["Campus_ping"].every_s, catalog.mesh.tests["owamp"].dests) == (600, ("a", "b", "c"))
     assert centre.cell("Campus_ping-loss", "x.example.net", "198.51.100.7")["state"] == "ok"
-    assert "Unmatched results" not in centre.admin.get("/hosts").text
+    assert ">Unmatched<" not in centre.admin.get("/hosts").text
 
 
 @pytest.mark.parametrize(
@@ -309,3 +331,12 @@ def test_a_senders_text_stays_text_and_its_secrets_are_not_kept(centre):
 
     assert "&lt;b&gt;x" in centre.admin.get("/unmatched").text
     assert b"secret" not in bytes(Unmatched.objects.get().arrival)
+
+
+@pytest.mark.parametrize("status", [None, 500])
+def test_an_error_that_quotes_its_url_keeps_no_password(centre, status):
+    url = "https://me:secret@w.example.net/"
+    said = {"succeeded": False, "status": status, "error": f"{url} sent us to {url}login"}
+    send(centre, body("http", url=url, said=said))
+
+    assert b"https://w.example.net/ sent us to https://w.example.net/login" in bytes(Unmatched.objects.get().arrival)
