@@ -52,7 +52,7 @@ def receive(
                 matches[stream] = kept.own(match(arrival, catalog), reporter)
             if (found := matches[stream]).series:
                 entries[index] = [Entry(info, time.timestamp(), arrival.result) for info in found.series]
-            elif reporter and _is_between_others(arrival, reporter, catalog):
+            elif reporter and is_between_others(arrival, reporter, catalog):
                 problems[index] = kept.own(Match([]), reporter).why_not
             else:
                 strays[index] = arrival, one_line(found.why_not, 500)
@@ -101,7 +101,7 @@ def _unstorable(value: object) -> str | None:
     return "it holds a NUL character" if b"\\u0000" in text.replace(b"\\\\", b"") else None
 
 
-def _is_between_others(arrival: Arrival, reporter: str, catalog: Catalog) -> bool:
+def is_between_others(arrival: Arrival, reporter: str, catalog: Catalog) -> bool:
     """An end that no host has may yet turn out to be the reporter's other address."""
     ends = [hosts_at(end, catalog) for end in ends_of(arrival)]
     return reporter not in catalog.mesh.hosts or all(hosts and reporter not in hosts for hosts in ends)

@@ -6,6 +6,8 @@ from datetime import datetime
 from functools import lru_cache
 from typing import NamedTuple
 
+from django.db.models import Q
+
 from dashboard.compat.esmond import names, stored
 from dashboard.compat.esmond.models import Registration
 from dashboard.compat.esmond.registry import series_of
@@ -43,7 +45,9 @@ def _matched(catalog: Catalog) -> dict[str, SeriesInfo | None]:
 def posted(row: Registration, catalog: Catalog) -> Listed:
     metadata, matched = row.metadata, _matched(catalog)
     if row.key not in matched:
-        matched[row.key] = next(iter(series_of(metadata, catalog)), None)
+        # What a host's own token posted never stands for a path between others.
+        own_paths = (x for x in series_of(metadata, catalog) if row.reporter in (None, x.source, x.dest))
+        matched[row.key] = next(own_paths, None)
     return Listed(metadata, matched[row.key], row.id, row.streams)
 
 
@@ -80,6 +84,8 @@ def _candidates(ends: dict[str, names.End], catalog: Catalog) -> list[list[Liste
             series = [info for host in end.hosts for info in catalog.by_host.get(host, ())]
     if "source" in ends and "destination" in ends:
         series = [info for info in series if info.source in ends["source"].hosts]
+        if (sources := ends["source"].hosts) and (dests := ends["destination"].hosts):
+            rows = rows.filter(Q(reporter=None) | Q(reporter__in=sources | dests))
     groups: dict[int, list[Listed]] = defaultdict(list)
     for info in set(series):
         if test := _own(info, catalog):

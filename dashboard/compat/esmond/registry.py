@@ -6,7 +6,8 @@ import msgspec
 from django.db import transaction
 
 from dashboard.compat.archivers import kept
-from dashboard.compat.archivers.matching import match
+from dashboard.compat.archivers.matching import Match, match
+from dashboard.compat.archivers.receiving import is_between_others
 from dashboard.compat.esmond.models import Registration
 from dashboard.permissions import Denied
 from probes.catalog import Catalog, SeriesInfo
@@ -23,14 +24,14 @@ _NOTED_EVERY = timedelta(hours=1)
 
 
 def series_of(metadata: Metadata, catalog: Catalog, reporter: str | None = None) -> list[SeriesInfo]:
-    """Refuses a host's own token if they are all between other hosts."""
+    """Refuses a host's own token if they are all between other hosts, or would be."""
     try:
-        found = match(sample(metadata), catalog)
+        found = match(one := sample(metadata), catalog)
     except MeshglassError:  # no test that Meshglass has a kind for
         return []
     own = kept.own(found, reporter)
-    if found.series and not own.series:
-        raise Denied(403, own.why_not)
+    if reporter and not own.series and (found.series or is_between_others(one, reporter, catalog)):
+        raise Denied(403, kept.own(Match([]), reporter).why_not)
     return sorted(own.series)
 
 
