@@ -13,7 +13,9 @@ def metadata(test: Metadata, server: str, measured: float | None, failed: float 
         _event_type(uri, name, summaries, failed if name == "failures" else measured)
         for name, summaries in test.event_types.items()
     ]
-    return {"url": server + uri, "uri": uri, "metadata-key": test.key, **test.fields, "event-types": described}
+    # Histograms are read back in ms, whatever was written. A client must not scale them again.
+    fields = test.fields | ({"sample-bucket-width": "0.001"} if "sample-bucket-width" in test.fields else {})
+    return {"url": server + uri, "uri": uri, "metadata-key": test.key, **fields, "event-types": described}
 
 
 def _event_type(uri: str, name: str, summaries: tuple[Summary, ...], time: float | None) -> dict[str, Any]:

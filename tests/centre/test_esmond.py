@@ -393,3 +393,26 @@ def test_a_simulated_mesh_says_so(centre):
 
     assert get(centre).json()[0]["meshglass-simulated"] == "true"
     assert get(centre, f"/{own_key(centre)}/failures/base")["X-Meshglass-Simulated"] == "true"
+
+
+def test_a_hosts_metadata_never_stands_for_a_path_between_others(centre):
+    of_c = Archiver(centre.admin.post("/api/v1/hosts/c/token").json()["token"])
+    before = own_key(centre)
+
+    key = of_c.register(input_source="192.0.2.3")
+
+    assert of_c.put(key, LATENCY | HREF).status_code == 201
+    assert (own_key(centre), stored(centre), points(centre, f"/{key}/packet-count-lost/base")) == (
+        before,
+        [],
+        [(0, 12)],
+    )
+    assert of_c.send("post", "/", metadata("rtt")).status_code == 403
+
+
+def test_a_histogram_is_read_back_in_the_unit_that_its_metadata_states(centre, archiver):
+    key = archiver.register(sample_bucket_width=0.0001)
+    archiver.put(key, LATENCY | {"histogram-owdelay": {"120": 588}} | HREF)
+
+    assert points(centre, f"/{key}/histogram-owdelay/base") == [(0, {"12.0": 588})]
+    assert get(centre, f"/{key}").json()["sample-bucket-width"] == "0.001"
