@@ -1,29 +1,12 @@
-"""The central worker and beat: `celery -A meshglass.celery worker` and `... beat`."""
+"""The central worker: `celery -A meshglass.celery worker`. Its `beat` works too, but meshglass.beat is leaner."""
 
 import os
 
 from celery import Celery
 
-os.environ.setdefault("DJANGO_SETTINGS_MODULE", "meshglass.settings")
+from meshglass.schedule import CONFIG
 
-_EVERY_S = {
-    "meshglass.book": 2,
-    "meshglass.sweep": 10,
-    "meshglass.roll_up": 30,
-    "meshglass.expire": 3600,
-    "meshglass.expire_access": 3600,
-    "meshglass.expire_incidents": 3600,
-    "meshglass.correlate": 3,
-    "meshglass.deliver": 2,
-    "meshglass.heartbeat": 5,
-    "meshglass.push_passive": 10,
-    "meshglass.confirm": 2,
-    "meshglass.confirm_by_policy": 20,
-    "meshglass.follow": 30,
-    "meshglass.adopt_unmatched": 5,
-    "meshglass.expire_archivers": 600,
-    "meshglass.settle_esmond": 10,
-}
+os.environ.setdefault("DJANGO_SETTINGS_MODULE", "meshglass.settings")
 
 app = Celery(
     "meshglass",
@@ -36,16 +19,5 @@ app = Celery(
     ],
 )
 app.config_from_object("django.conf:settings", namespace="CELERY")
-app.conf.update(
-    task_default_queue="centre",
-    task_ignore_result=True,
-    broker_connection_max_retries=None,
-    broker_connection_retry_on_startup=True,
-    worker_cancel_long_running_tasks_on_connection_loss=False,
-    # Each expires, so that a worker back from an outage does not face a backlog of them.
-    beat_schedule={
-        task: {"task": task, "schedule": seconds, "options": {"expires": 2 * seconds}}
-        for task, seconds in _EVERY_S.items()
-    },
-)
+app.conf.update(CONFIG, worker_cancel_long_running_tasks_on_connection_loss=False)
 app.set_default()

@@ -38,6 +38,20 @@ class GivenMesh:
     follow: bool = False
 
 
+def centre_services(bind: str, environment: dict[str, str]) -> list[Service]:
+    """None keeps state of its own, so any number of each can share a database and a Redis."""
+    celery = [*PYTHON, "celery", "--quiet"]
+    quiet = ["--without-mingle", "--without-gossip", "--without-heartbeat"]
+    commands = {
+        "web": [*PYTHON, "gunicorn", "--config=python:meshglass.gunicorn_config", f"--bind={bind}"],
+        "worker": [*celery, "--app=meshglass.celery", "worker", "--pool=threads", "--concurrency=8", *quiet],
+        "beat": [*celery, "--app=meshglass.beat", "beat"],
+        "diagnoser": [*PYTHON, "django", "diagnose_continuously"],
+    }
+    variables = environment | {"CELERY_SKIP_CHECKS": "1"}
+    return [Service(name, argv, variables, stage=CENTRE) for name, argv in commands.items()]
+
+
 class Stack:
     def __init__(self, data: DataDir, listen: tuple[str, int | None], say: Callable[[str], None]) -> None:
         self.data, self.say = data, say
@@ -130,15 +144,8 @@ class Stack:
         self._before_centre(environment)
 
         self.say("Starting the web server, worker, beat and diagnoser")
-        celery = [*PYTHON, "celery", "--app=meshglass.celery", "--quiet"]
-        quiet = ["--without-mingle", "--without-gossip", "--without-heartbeat"]
-        for name, argv in {
-            "web": [*PYTHON, "gunicorn", "--config=python:meshglass.gunicorn_config", f"--bind={bind}"],
-            "worker": [*celery, "worker", "--pool=threads", "--concurrency=8", *quiet],
-            "beat": [*celery, "beat", "--scheduler=celery.beat.Scheduler"],
-            "diagnoser": [*PYTHON, "django", "diagnose_continuously"],
-        }.items():
-            self.supervisor.start(Service(name, argv, environment | {"CELERY_SKIP_CHECKS": "1"}, stage=CENTRE))
+        for service in centre_services(bind, environment):
+            self.supervisor.start(service)
         self.centre = Centre(self.url, token)
         self.supervisor.wait_for("web", lambda: self._hosts() is not None)
 
