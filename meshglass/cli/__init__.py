@@ -6,6 +6,7 @@ import click
 
 from meshglass.cli import (
     accounts,
+    backup,
     channels,
     confirm,
     demo,
@@ -39,6 +40,7 @@ def meshglass() -> None:
 for command in (
     *(serving.up, serving.agent, mesh.plan, mesh.apply, mesh.token, run.run),
     *history.commands,
+    *backup.commands,
     *(measuring.probe, measuring.parse, responder.responder, doctor.doctor, lab.lab),
     *(
         command

@@ -13,6 +13,10 @@ from probes.addresses import free_port
 from probes.errors import MeshglassError
 
 
+class AlreadyRunning(MeshglassError):
+    pass
+
+
 def state_home() -> Path:
     return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state")
 
@@ -53,7 +57,7 @@ class DataDir:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError as error:
-                raise MeshglassError(f"Meshglass is already running in {self.path}; use another --data") from error
+                raise AlreadyRunning(f"Meshglass is already running in {self.path}; use another --data") from error
             yield
 
     def secret(self, name: str) -> str:
