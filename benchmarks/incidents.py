@@ -16,7 +16,7 @@ import django
 import msgspec
 import psutil
 
-from benchmarks.centre import Http
+from benchmarks.connection import Http
 from benchmarks.running import Running, running
 from benchmarks.workload import Workload, mesh_file
 from probes.results import MAX_BATCH, Result
@@ -51,7 +51,7 @@ def _measure(stack: Running, hosts: int) -> None:
         f"{hosts} hosts, generated data; ms\n{'':20}{'incidents':>12}{'first pass':>12}{'later':>12}{'bare read':>12}"
     )
     for name, is_lossy in _CASES.items():
-        http, now = Http(stack), timezone.now()
+        http, now = Http.as_admin(stack), timezone.now()
         results = [msgspec.structs.replace(one, time=now, lost=30 * is_lossy(one)) for one in workload.next_minute()]
         for first in range(0, len(results), MAX_BATCH):
             http.post(msgspec.json.encode(batch := results[first : first + MAX_BATCH]), len(batch))

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import msgspec
 
-from benchmarks.centre import Http
+from benchmarks.connection import Http
 from benchmarks.running import running
 from benchmarks.workload import Workload, mesh_file
 from probes.results import MAX_BATCH
@@ -35,19 +35,19 @@ def _row(http: Http, name: str) -> None:
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as scratch, running(Path(scratch, "data"), mesh_file(_HOSTS)) as stack:
-        http, centre, results = Http(stack), stack.centre, Workload(_HOSTS, time.time() - 120).next_minute()
+        http, centre, results = Http.as_admin(stack), stack.centre, Workload(_HOSTS, time.time() - 120).next_minute()
         for batch in (results[:MAX_BATCH], results[MAX_BATCH:]):
             http.post(msgspec.json.encode(batch), len(batch))
         print(f"{'Generated data; median ms':34}{''.join(f'{path:>24}' for path in _PATHS)}{'first wall':>16}")
         _row(http, "no windows")
         window = {"reason": "generated", "duration": "2h", "zone": "Europe/Amsterdam"}
         centre.call("POST", "maintenance", window | {"hosts": ["h2"]})
-        _row(Http(stack), "one host")
+        _row(Http.as_admin(stack), "one host")
         next_week = f"{datetime.now(UTC) + timedelta(days=7):%Y-%m-%d} 22:00"
         for n in range(1, 1000):
             when = {"repeat": "daily", "start": "now" if n < 50 else next_week}
             centre.call("POST", "maintenance", window | when | {"hosts": [f"h{2 + n % 50}"]})
-        _row(Http(stack), "1,000 windows, 50 hosts in force")
+        _row(Http.as_admin(stack), "1,000 windows, 50 hosts in force")
 
 
 if __name__ == "__main__":
