@@ -8,10 +8,10 @@ import msgspec
 from msgspec.structs import astuple, replace
 
 from probes.results import MAX_ERROR_LENGTH, SERVICE_KINDS, Delay, Kind, OwnTest, Result
+from probes.storage import histograms
 
 _NO_DELAY = Delay()
 _KEPT_ELSEWHERE = dict.fromkeys(["test", "source", "dest", "time", "kind", "ip_version", "run", "command", "output"])
-_pack = msgspec.msgpack.encode
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ def _latency_row(result: Result) -> tuple[Any, ...]:
             result.hops,
             result.clock_trusted,
         ),
-        _pack(result.histogram) if result.histogram else None,
+        histograms.pack(result.histogram) if result.histogram else None,
         *(None, None, result.warning),
         *(astuple(result.during_throughput) if result.during_throughput else (None, None)),
     )
@@ -69,7 +69,7 @@ def _latency_result(row: Sequence[Any]) -> Result:
         clock_error_ms=clock_error_ms,
         clock_trusted=clock_trusted,
         hops=hops,
-        histogram=msgspec.msgpack.decode(histogram, type=list[tuple[int, int]]) if histogram else None,
+        histogram=histograms.unpack(histogram) if histogram else None,
     )
 
 
