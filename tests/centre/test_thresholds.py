@@ -258,7 +258,7 @@ def test_the_lines_to_save_keep_the_other_defaults_and_automatic_grids(centre, p
     ("path", "body", "problem"),
     [
         ("speed/preview", {"settings": {"warning": "~:1G"}}, "warning: '~:1G' points the wrong way"),
-        ("speed/preview", {"settings": {"warning": "1\0G"}}, "is not a rate"),
+        ("speed/preview", {"settings": {"warning": "1\0G"}}, "control character"),
         ("speed/preview", {"settings": {"warning": "\ud800"}}, "not what this route takes"),
         ("speed/preview", {"settings": {"test": "owamp"}}, "unknown setting 'test'"),
         ("speed/preview", {"settings": {"confirm": 0}}, "out of range"),
