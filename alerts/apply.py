@@ -2,9 +2,10 @@
 
 from datetime import datetime
 
-from django.db import transaction
+from django.db import connection, transaction
 from msgspec import Struct
 
+from alerts.health.disk import misfit
 from alerts.state import follow_mesh
 from probes import registry
 from probes.catalog import current_catalog
@@ -36,6 +37,8 @@ def apply_mesh(
     """A file that lacks edits made in the browser is refused, unless forced."""
     reading = parse_mesh(text, file)
     with transaction.atomic():
+        with connection.cursor() as cursor:  # a million pairs can outlast the web server's limit on a query
+            cursor.execute("SET LOCAL statement_timeout = '10min'")
         hold(Lock.MESH, shared=dry_run)
         loss = _edits_lost(text, file)
         if loss and not (force or dry_run):
@@ -53,9 +56,10 @@ def apply_reading(reading: Reading, text: str, now: datetime, source: registry.S
     changes = differences(old.mesh, reading.mesh)
     if not changes and newest and newest.text != text:
         changes = ["~ comments or layout only"]
+    warnings = [*reading.warnings, *misfit(reading.mesh, now)]
     if changes and not dry_run:
         follow_mesh(old, registry.install(old, reading.mesh, text, now, source), now.timestamp())
-    return Applied(bool(changes) and not dry_run, changes, list(reading.warnings))
+    return Applied(bool(changes) and not dry_run, changes, warnings)
 
 
 def _edits_lost(text: str, file: str) -> str | None:

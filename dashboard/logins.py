@@ -16,7 +16,7 @@ from django.utils.crypto import salted_hmac
 from dashboard import audit_log, users
 from dashboard.addresses import client_address, network_of
 from dashboard.models import LoginAttempt, User
-from dashboard.permissions import ROLES, Caller, Denied
+from dashboard.permissions import ROLES, Caller, Denied, Throttled
 from probes.text import plural
 
 WINDOW = timedelta(minutes=15)
@@ -24,12 +24,6 @@ MOST_FOR_NAME_FROM_NETWORK = 5
 MOST_FROM_NETWORK = 20
 MOST_FOR_NAME = 50
 MOST_IN_ALL = 300  # a hash takes a third of a second, from the processes that also take results
-
-
-class Throttled(Denied):
-    def __init__(self, wait: timedelta) -> None:
-        self.wait_s = math.ceil(wait.total_seconds())
-        super().__init__(429, f"too many wrong passwords; try again in {plural(math.ceil(self.wait_s / 60), 'minute')}")
 
 
 def as_caller(user: User) -> Caller:
@@ -60,7 +54,9 @@ def _count_attempt(name: str, network: str, *, familiar: bool) -> LoginAttempt:
         LoginAttempt.objects.filter(time__lte=now - WINDOW).delete()
         times = LoginAttempt.objects.order_by("-time").values_list("time", flat=True)
         if blocking := [time for which, most in limits for time in times.filter(which)[most - 1 : most]]:
-            raise Throttled(max(blocking) + WINDOW - now)
+            wait = max(blocking) + WINDOW - now
+            minutes = plural(math.ceil(wait.total_seconds() / 60), "minute")
+            raise Throttled(wait, f"too many wrong passwords; try again in {minutes}")
         attempt.time = now
         attempt.save()
     return attempt

@@ -3,7 +3,7 @@ from typing import Any
 
 from django.conf import settings
 from django.contrib.sessions.middleware import SessionMiddleware
-from django.core.exceptions import DisallowedHost
+from django.core.exceptions import DisallowedHost, RequestDataTooBig
 from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse
 from django.middleware.csrf import CsrfViewMiddleware
@@ -15,7 +15,7 @@ from probes.errors import MeshglassError
 _CONTENT_SECURITY_POLICY = (
     "default-src 'self'; img-src 'self' data:; object-src 'none'; base-uri 'none'; form-action 'self'"
 )
-_EXPECTED = (MeshglassError, OperationalError, InterfaceError)
+_EXPECTED = (MeshglassError, OperationalError, InterfaceError, RequestDataTooBig)
 _ALWAYS_OPEN = ("/healthz", "/login")
 _ANY_METHOD_READS = ("/api/v1/openapi.json",)
 

@@ -1,7 +1,9 @@
 """What each role may do. A token's scopes are the same permissions."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Literal, get_args
 
 from probes.errors import MeshglassError
@@ -22,6 +24,12 @@ class Denied(MeshglassError):
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status
+
+
+class Throttled(Denied):
+    def __init__(self, wait: timedelta, message: str) -> None:
+        super().__init__(429, message)
+        self.wait_s = math.ceil(wait.total_seconds())
 
 
 @dataclass(frozen=True)

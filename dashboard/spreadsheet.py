@@ -2,15 +2,24 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterable
 from datetime import datetime
+
+# A spreadsheet would run text that starts like a formula. Where it splits lines at `;` or tabs, cells start there too.
+_START, _RUNS = r"(^|[;\t\r\n])", r'(?=[\s"]{0,20}[=+@-]|[\s"]{21})'
+_FORMULA, _DEFUSED = re.compile(_START + _RUNS), re.compile(f"{_START}'{_RUNS}")
 
 
 def _cell(value: object) -> object:
     if isinstance(value, datetime):
         return value.isoformat().replace("+00:00", "Z")
-    # A spreadsheet would run text that starts like a formula.
-    return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
+    return _FORMULA.sub(r"\1'", value) if isinstance(value, str) else value
+
+
+def restored(cell: str) -> str:
+    """The text as it was before `as_csv`."""
+    return _DEFUSED.sub(r"\1", cell)
 
 
 def as_csv(rows: Iterable[Iterable[object]]) -> str:

@@ -51,6 +51,18 @@ PUBLIC_URL = env.str("PUBLIC_URL", "").rstrip("/")  # for links in notices and g
 PRIVATE = env.bool("PRIVATE", False)
 BEHIND_PROXY = env.bool("BEHIND_PROXY", False)
 SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https") if BEHIND_PROXY else None
+HTTPS_ONLY = env.bool("HTTPS_ONLY", False)
+if HTTPS_ONLY and not BEHIND_PROXY:
+    raise ImproperlyConfigured("MESHGLASS_HTTPS_ONLY needs a TLS proxy, and MESHGLASS_BEHIND_PROXY")
+SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = HTTPS_ONLY
+SECURE_HSTS_SECONDS = 365 * 86400 if HTTPS_ONLY else 0
+SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = HTTPS_ONLY
+# `up`, its agents and health checks call on loopback, past the proxy. A redirect could not unsend a token anyway.
+SECURE_REDIRECT_EXEMPT = [r"^api/", r"^healthz\Z"]
+SILENCED_SYSTEM_CHECKS = [
+    "security.W002",  # FrontDoor sets X-Frame-Options for whoever is logged in; walls are meant to be framed
+    "security.W003",  # access.require runs Django's CSRF check on every write that a browser's login makes
+]
 
 AUTH_USER_MODEL = "dashboard.User"
 _VALIDATORS = "django.contrib.auth.password_validation"
@@ -97,6 +109,7 @@ DATABASES["default"]["OPTIONS"] = {
     "connect_timeout": 5,
     **DATABASES["default"].get("OPTIONS", {}),
 }
+QUERY_TIMEOUT = _keep("QUERY_TIMEOUT", "30s", least="1s")  # in the web server alone
 REDIS_URL = CELERY_BROKER_URL = env.str("REDIS_URL", "redis://127.0.0.1:6379/0")
 CELERY_IMPORTS = ["dashboard.tasks"]
 AGENT_REDIS_URL = env.str("AGENT_REDIS_URL", "")
@@ -106,6 +119,9 @@ KEEP_HOURLY = _keep("KEEP_HOURLY", "90d")
 KEEP_TRACES = _keep("KEEP_TRACES", "90d")
 KEEP_OUTPUT = _keep("KEEP_OUTPUT", "3d")
 KEEP_AUDIT = _keep("KEEP_AUDIT", "400d")
+if not (_disk_gb := env.str("DATABASE_DISK_GB", "").strip() or "0").isdecimal() or len(_disk_gb) > 9:
+    raise ImproperlyConfigured("MESHGLASS_DATABASE_DISK_GB must be a whole number of gigabytes, like 500")
+DATABASE_DISK_BYTES = int(_disk_gb) * 10**9
 
 INSTALLED_APPS = ["django.contrib.staticfiles", "django.contrib.postgres", "probes", "alerts", "dashboard"]
 INSTALLED_APPS += ["alerts.incidents", "alerts.maintenance", "alerts.delivery", "alerts.health", "alerts.findings"]

@@ -1,5 +1,6 @@
 """Each host's own Redis user and key prefix, so that no agent can read or write another's commands."""
 
+import hashlib
 import logging
 from contextlib import closing
 from urllib.parse import urlsplit
@@ -43,7 +44,16 @@ def _connect() -> "closing[redis.Redis]":
     return closing(redis.Redis.from_url(settings.REDIS_URL, socket_timeout=3, socket_connect_timeout=3))
 
 
-def _set_user(server: redis.Redis, host: Host) -> None:
+def _users(server: redis.Redis) -> dict[str, str]:
+    """Each host's user, and its rules, which hold the hash of its password."""
+    lines = (str(line).split(" ", 2) for line in server.acl_list())
+    return {name: rules for _, name, rules in lines if name.startswith(_USER_PREFIX)}
+
+
+def _set_user(server: redis.Redis, host: Host, old_rules: str | None) -> None:
+    if old_rules and hashlib.sha256(_password(host).encode()).hexdigest() not in old_rules:
+        # `revoke` failed, or lost a race with the sweep. A new password alone would leave the old connections open.
+        server.acl_deluser(f"{_USER_PREFIX}{host.pk}")
     rules = ["reset", "on", f">{_password(host)}", f"~{_key_prefix(host)}*", "resetchannels"]
     server.execute_command("ACL SETUSER", f"{_USER_PREFIX}{host.pk}", *rules, *(f"+{c}" for c in _COMMANDS.split()))
 
@@ -51,7 +61,7 @@ def _set_user(server: redis.Redis, host: Host) -> None:
 def grant(host: Host, centre_host: str) -> Broker:
     try:
         with _connect() as server:
-            _set_user(server, host)
+            _set_user(server, host, _users(server).get(f"{_USER_PREFIX}{host.pk}"))
     except redis.RedisError as error:
         log.warning("cannot create the Redis user of %s yet: %s", host.name, error)  # sync_users will
     url = urlsplit(settings.AGENT_REDIS_URL or settings.REDIS_URL)
@@ -74,10 +84,9 @@ def revoke(host: Host) -> None:
 def sync_users(host_names: list[str]) -> None:
     """Redis forgets its users when it restarts; the database is the record."""
     with _connect() as server:
-        present = {str(name) for name in server.acl_users() if str(name).startswith(_USER_PREFIX)}
+        present = _users(server)
         for host in Host.objects.filter(name__in=host_names, token_digest__isnull=False):
-            _set_user(server, host)
-            present.discard(f"{_USER_PREFIX}{host.pk}")
+            _set_user(server, host, present.pop(f"{_USER_PREFIX}{host.pk}", None))
         if present:
             server.acl_deluser(*present)
 

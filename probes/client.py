@@ -1,5 +1,8 @@
 """The centre's HTTP API, as agents and the command line call it."""
 
+import os
+import ssl
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -16,8 +19,18 @@ class CentreError(MeshglassError):
         self.status = status
 
 
+def _authority(file: Path | str | None) -> str | None:
+    if not file:
+        return None
+    try:
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(file)
+    except OSError as error:
+        raise MeshglassError(f"cannot read a certificate authority from {file}: {error.strerror}") from error
+    return str(Path(file).absolute())
+
+
 class Centre:
-    def __init__(self, url: str, token: str) -> None:
+    def __init__(self, url: str, token: str, ca_file: Path | None = None) -> None:
         try:
             parts = urlsplit(url)
         except ValueError:
@@ -25,6 +38,7 @@ class Centre:
         if parts.scheme not in ("http", "https") or not parts.hostname:
             raise MeshglassError(f"'{url}' is not a URL like https://meshglass.example.net")
         self.url = url.rstrip("/")
+        self.ca_file = _authority(ca_file or os.environ.get("MESHGLASS_CA_FILE"))
         self._session = requests.Session()
         self._session.headers.update({"Authorization": f"Bearer {token}", "Content-Type": "application/json"})
         self._session.auth = lambda request: request  # or a ~/.netrc entry would replace the token
@@ -38,7 +52,12 @@ class Centre:
             raise MeshglassError("an argument is not valid UTF-8") from error
         try:
             response = self._session.request(
-                method, f"{self.url}/api/v1/{path}", data=data, timeout=(5, timeout_s), allow_redirects=False
+                method,
+                f"{self.url}/api/v1/{path}",
+                data=data,
+                timeout=(5, timeout_s),
+                allow_redirects=False,
+                verify=self.ca_file or True,
             )
         except requests.RequestException as error:
             raise CentreError(f"cannot reach {self.url}: {root_cause(error)}") from error

@@ -1,10 +1,8 @@
 """/api/v1. docs/api.md describes it."""
 
-from django.conf import settings
 from django.core.exceptions import RequestDataTooBig
 from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse
-from ninja import NinjaAPI
 from ninja.errors import ValidationError
 
 from dashboard.api import (
@@ -27,11 +25,12 @@ from dashboard.api import (
     thresholds,
     topology,
 )
+from dashboard.api.schema import DescribedAPI
 from dashboard.views.errors import error_response, respond_to
 from probes.errors import MeshglassError
 from probes.version import __version__
 
-api = NinjaAPI(title="Meshglass", version=__version__, docs_url=None, urls_namespace="api")
+api = DescribedAPI(title="Meshglass", version=__version__, docs_url=None, urls_namespace="api")
 for module in (
     *(results, grids, thresholds, pairs, hosts, runs),
     *(incidents, maintenance, channels, monitoring, accounts, admin, setup, imports),
@@ -44,8 +43,6 @@ def _expected(request: HttpRequest, error: Exception | type[Exception]) -> HttpR
     if isinstance(error, ValidationError):
         first = error.errors[0]
         return error_response(request, 400, f"{first['loc'][-1]}: {first['msg']}")
-    if isinstance(error, RequestDataTooBig):
-        return error_response(request, 413, f"the body is over {settings.DATA_UPLOAD_MAX_MEMORY_SIZE:,} bytes")
     assert isinstance(error, Exception)
     return respond_to(request, error)
 

@@ -8,6 +8,7 @@ from ninja import Router
 from alerts.apply import in_force
 from alerts.cells import NotFound
 from dashboard import access, tokens
+from dashboard.allowance import charge
 from dashboard.api.imports import applied
 from dashboard.api.wire import body_as, reply
 from dashboard.joining import archiver_config, join_command
@@ -60,6 +61,7 @@ def issue_agent_token(request: HttpRequest, name: str) -> HttpResponse:
 @router.post("agent/check-in", include_in_schema=False)
 def check_in(request: HttpRequest) -> HttpResponse:
     host = Host.objects.get(name=tokens.require(request, "agent").name)
+    charge(request, host.name, "check-in")
     centre_host = split_domain_port(request.get_host())[0].strip("[]")
     plan = fleet.check_in(host, body_as(request, CheckIn), current_catalog(), centre_host, timezone.now())
     return reply(CheckInReply(timezone.now().timestamp(), plan))

@@ -8,6 +8,7 @@ from ninja import Query, Router
 from alerts.cells import NotFound
 from alerts.ingest import ingest
 from dashboard import access
+from dashboard.allowance import sent_body
 from dashboard.api.wire import reply, time_range
 from dashboard.pair.export import results_csv
 from probes.catalog import Catalog, SeriesInfo, current_catalog
@@ -27,7 +28,8 @@ _MICROSECOND = timedelta(microseconds=1)
 def post_results(request: HttpRequest) -> HttpResponse:
     """Store and judge a JSON list of up to 5,000 results. Answers after the commit."""
     caller = access.require(request, "ingest")
-    return reply(ingest(request.body, timezone.now(), caller.name if caller.role == "agent" else None))
+    reporter = caller.name if caller.role == "agent" else None
+    return reply(ingest(sent_body(request, reporter), timezone.now(), reporter))
 
 
 @router.get("results")

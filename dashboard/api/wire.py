@@ -6,6 +6,7 @@ from typing import TypeVar
 import msgspec
 from django.http import HttpRequest, HttpResponse
 
+from dashboard.allowance import json_body
 from probes.errors import MeshglassError
 
 T = TypeVar("T")
@@ -17,7 +18,7 @@ def reply(content: object) -> HttpResponse:
 
 def body_as(request: HttpRequest, shape: type[T]) -> T:
     try:
-        return msgspec.json.decode(request.body, type=shape)
+        return msgspec.json.decode(json_body(request), type=shape)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise MeshglassError(f"the body is not what this route takes: {error}") from error
 

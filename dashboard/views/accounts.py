@@ -14,7 +14,7 @@ from pydantic import ValidationError
 from dashboard import access, audit_log, logins, tokens
 from dashboard.api.accounts import AuditQuery, all_tokens, all_users, audit_page
 from dashboard.models import AuditEntry, User
-from dashboard.permissions import ROLES, Denied
+from dashboard.permissions import ROLES, Denied, Throttled
 from probes.errors import MeshglassError
 
 _SCOPES = {
@@ -45,7 +45,7 @@ def login(request: HttpRequest) -> HttpResponse:
         except Denied as error:
             context |= {"problem": str(error), "name": request.POST.get("username", "")[:200]}
             status = error.status
-            headers = {"Retry-After": str(error.wait_s)} if isinstance(error, logins.Throttled) else {}
+            headers = {"Retry-After": str(error.wait_s)} if isinstance(error, Throttled) else {}
     context |= {"no_users": not User.objects.filter(from_proxy=False).exists(), "sign_on": settings.PROXY_USER_HEADER}
     response = render(request, "account/login.html", context, status=status)
     for name, value in {"X-Frame-Options": "SAMEORIGIN", **headers}.items():

@@ -1,16 +1,17 @@
 import logging
 
 from django.conf import settings
+from django.core.exceptions import RequestDataTooBig
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect, JsonResponse
 from django.shortcuts import render
+from psycopg.errors import QueryCanceled
 
 from alerts import nagios
 from alerts.cells import NotFound
 from alerts.ingest import TooManyResults
 from dashboard import access, wall_login
-from dashboard.logins import Throttled
 from dashboard.navigation import login_url
-from dashboard.permissions import Denied
+from dashboard.permissions import Denied, Throttled
 from probes.errors import MeshglassError
 
 log = logging.getLogger(__name__)
@@ -52,6 +53,11 @@ def error_response(request: HttpRequest, status: int, message: str) -> HttpRespo
 
 
 def respond_to(request: HttpRequest, error: Exception) -> HttpResponse:
+    if isinstance(error, RequestDataTooBig):
+        return error_response(request, 413, f"the body is over {settings.DATA_UPLOAD_MAX_MEMORY_SIZE:,} bytes")
+    if isinstance(error.__cause__, QueryCanceled):
+        access.stop_identifying(request)
+        return error_response(request, 503, "the database took too long; ask for less, or try again")
     if not isinstance(error, MeshglassError):
         log.warning("the database is unavailable: %s", error)
         access.stop_identifying(request)

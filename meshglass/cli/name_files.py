@@ -2,7 +2,6 @@
 
 import csv
 import io
-import re
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -10,13 +9,12 @@ from pathlib import Path
 from msgspec import UNSET
 
 from alerts.diagnosis.names import MOST_NAMES, Entry, Given
-from dashboard.spreadsheet import as_csv
+from dashboard.spreadsheet import as_csv, restored
 from probes.errors import MeshglassError
 from probes.text import decode, one_line, read_text, unpasted
 
 _COLUMNS = ("address", "from", "to", "name")
 _LARGEST_BYTES = 5_000_000
-_DEFUSED = re.compile(r"^'(?=[=+@-])")  # as `as_csv` writes what a spreadsheet would run
 
 
 def write_names(names: Iterable[Given]) -> str:
@@ -52,7 +50,7 @@ def _given(row: dict[str, str]) -> Given:
         raise MeshglassError("the row ends before its name")
     if "" in row:
         raise MeshglassError(f"'{one_line(row[''], 40)}' is beyond the last column; put the name in double quotes")
-    return Given.of(Entry(address=address, start=start, end=end, name=_DEFUSED.sub("", row["name"])))
+    return Given.of(Entry(address=address, start=start, end=end, name=restored(row["name"])))
 
 
 def _rows(text: str, source: str) -> Iterator[tuple[int, dict[str, str]]]:

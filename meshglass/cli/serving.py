@@ -55,7 +55,10 @@ def up(data: Path | None, listen: tuple[str, int | None], **mesh: Any) -> None:
     "--policy", type=PATH, envvar="MESHGLASS_POLICY", help="This host's own limits, and the plugins that it allows."
 )
 @click.option("--test-ports", type=PORT_RANGE, default="8760-9960", show_default=True, help="UDP, for test packets.")
-def agent(server: str, token_file: Path, data: Path | None, policy: Path | None, test_ports: range) -> None:
+@click.option("--ca-file", type=PATH, envvar="MESHGLASS_CA_FILE", help="The authority of the centre's certificates.")
+def agent(
+    server: str, token_file: Path, data: Path | None, policy: Path | None, test_ports: range, ca_file: Path | None
+) -> None:
     """Measure from this host, as the centre's mesh says."""
     import hashlib
 
@@ -63,7 +66,7 @@ def agent(server: str, token_file: Path, data: Path | None, policy: Path | None,
     from probes.client import Centre
 
     log_to_stderr()
-    centre = Centre(server, read_token(token_file))
+    centre = Centre(server, read_token(token_file), ca_file)
     # By the token's path, not its content, so that a new token finds the old spool.
     own_folder = hashlib.sha256(bytes(token_file.resolve())).hexdigest()[:12]
     Agent(centre, data or state_home() / "meshglass-agent" / own_folder, policy, test_ports).run()

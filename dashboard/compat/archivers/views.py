@@ -3,8 +3,6 @@
 import json
 from typing import Any
 
-from django.conf import settings
-from django.core.exceptions import RequestDataTooBig
 from django.http import HttpRequest, HttpResponse
 from django.urls import path, re_path
 from django.utils import timezone
@@ -12,11 +10,11 @@ from django.views.decorators.http import require_http_methods, require_safe
 from msgspec.structs import asdict
 
 from alerts.ingest import Rejection
+from dashboard.allowance import sent_body
 from dashboard.api.wire import reply
 from dashboard.compat.archivers import groups, kept, senders
 from dashboard.compat.archivers.receiving import CLOCK_SLACK_S, Counts, receive
 from dashboard.joining import archiver_config
-from dashboard.views.errors import error_response
 from dashboard.views.pages import page
 from probes.catalog import current_catalog
 from probes.errors import MeshglassError
@@ -27,10 +25,10 @@ from probes.text import decode, one_line
 _RETRIED_FOR_S = 86400
 
 
-def _body(request: HttpRequest) -> Any:
+def _body(sent: bytes) -> Any:
     """Whatever its Content-Type, which archivers often send twice."""
     try:
-        body = json.loads(decode(request.body))
+        body = json.loads(decode(sent))
     except (ValueError, RecursionError) as error:
         raise MeshglassError(f"the body is not JSON: {one_line(str(error))}") from error
     if not is_body(body):
@@ -42,10 +40,7 @@ def _body(request: HttpRequest) -> Any:
 def ingest(request: HttpRequest) -> HttpResponse:
     """A run that can never be used gets 200 all the same, or its sender would try again for a day."""
     reporter, now = senders.require_sender(request), timezone.now()
-    try:
-        body = _body(request)
-    except RequestDataTooBig:
-        return error_response(request, 413, f"the body is over {settings.DATA_UPLOAD_MAX_MEMORY_SIZE:,} bytes")
+    body = _body(sent_body(request, reporter))
     observer = one_line(request.headers.get("X-Ps-Observer", ""), 255)
     sender = reporter or lead_of(body) or observer or "unknown"
     own = current_catalog().mesh.hosts.get(reporter) if reporter else None

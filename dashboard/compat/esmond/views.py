@@ -13,6 +13,7 @@ from django.urls import re_path
 from django.utils import timezone
 from psycopg.errors import QueryCanceled
 
+from dashboard.allowance import sent_body
 from dashboard.compat.archivers.senders import require_sender
 from dashboard.compat.esmond import listing, points, registry, writing
 from dashboard.permissions import Denied
@@ -154,7 +155,8 @@ def _points(
 
 def _register(request: HttpRequest) -> HttpResponse:
     reporter = require_sender(request)
-    posted, catalog = metadata.posted(bodies.decode(request.body, 10 * metadata.MAX_BYTES)), current_catalog()
+    posted = metadata.posted(bodies.decode(sent_body(request, reporter), 10 * metadata.MAX_BYTES))
+    catalog = current_catalog()
     registry.series_of(posted, catalog, reporter)
     row = registry.register(posted, timezone.now(), reporter)
     return _answer(_described(request, [listing.posted(row, catalog)], catalog)[0], 201)
@@ -162,7 +164,7 @@ def _register(request: HttpRequest) -> HttpResponse:
 
 def _write(request: HttpRequest, key: str, event_type: str | None = None) -> HttpResponse:
     reporter = require_sender(request)
-    body = bodies.decode(request.body)
+    body = bodies.decode(sent_body(request, reporter))
     runs, problems = bodies.bulk(body) if event_type is None else (bodies.point(event_type, body), [])
     outcome = writing.write(key, runs, timezone.now(), reporter, is_bulk=event_type is None)
     if problems := problems + outcome.problems:
