@@ -23,7 +23,7 @@ def sweep() -> None:
 
 @shared_task(name="meshglass.roll_up")
 def roll_up() -> None:
-    rollups.roll_up()
+    rollups.roll_up(before=rollups.settled(current_catalog(), timezone.now()))
 
 
 @shared_task(name="meshglass.expire")

@@ -47,9 +47,9 @@ def _latency_source(start: datetime, bucket_s: int, now: datetime) -> tuple[str,
     """The coarsest table that has the detail wanted, unless only a coarser one still has the data."""
     slack = timedelta(minutes=1)  # so that "the last 7 days" still counts as within 7 days
     if start + slack < now - settings.KEEP_HOURLY or bucket_s >= _DAY_S:
-        return rollups.DAILY, max(1, math.ceil(bucket_s / _DAY_S)) * _DAY_S
+        return rollups.up_to_date(rollups.DAILY, now), max(1, math.ceil(bucket_s / _DAY_S)) * _DAY_S
     if start + slack < now - settings.KEEP_RAW or bucket_s >= 1800:
-        return rollups.HOURLY, max(1, math.ceil(bucket_s / _HOUR_S)) * _HOUR_S
+        return rollups.up_to_date(rollups.HOURLY, now), max(1, math.ceil(bucket_s / _HOUR_S)) * _HOUR_S
     return rollups.RAW, bucket_s
 
 

@@ -14,10 +14,13 @@ from probes.mesh.model import TraceSpec
 from probes.pathwatch import Change, Route, Watch
 from probes.results import Result
 from probes.storage import read
+from probes.storage.arrays import array_parameter
 
 _WARM_UP = 200  # traces replayed before a late one, to learn which hops are balanced
-_PAGE = 5000
-_SERIES_AT_ONCE = 20
+_FIRST_PAGE, _PAGE = 20, 5000
+_SERIES_AT_ONCE = 200
+
+Page = list[tuple[datetime, str]]  # of one series: times, and traces as JSON
 
 
 class Changes(NamedTuple):
@@ -35,40 +38,79 @@ def catch_up(only: Sequence[int] | None = None, budget_s: float = 20) -> None:
         chosen, parameters = ("", []) if only is None else ("WHERE series_id = ANY(%s::int[])", [list(only)])
         cursor.execute(f"SELECT series_id FROM trace_due {chosen} GROUP BY 1 ORDER BY min(since)", parameters)
         due = [series_id for (series_id,) in cursor.fetchall()]
-    while due and time.monotonic() < deadline:
-        catalog = current_catalog()
-        with transaction.atomic(), connection.cursor() as cursor:
-            for series_id in sorted(due[:_SERIES_AT_ONCE]):
-                cursor.execute("SELECT pg_advisory_xact_lock(%s::int, %s::int)", [int(Lock.ROLLUP), series_id])
-                cursor.execute(
-                    """WITH taken AS (DELETE FROM trace_due WHERE series_id = %(id)s RETURNING since)
-                       SELECT since, ts, memory FROM (SELECT min(since) AS since FROM taken) due
-                       LEFT JOIN path_state ON series_id = %(id)s""",
-                    {"id": series_id},
-                )
-                since, reached, memory = cursor.fetchall()[0]
-                if since and (series := catalog.series.get(series_id)):
-                    in_order = reached is not None and reached < since
-                    _follow(catalog, series, since, msgspec.msgpack.decode(memory, type=Watch) if in_order else None)
-        due = due[_SERIES_AT_ONCE:]
+    for first in range(0, len(due), _SERIES_AT_ONCE):
+        if time.monotonic() >= deadline:
+            return
+        _catch_up(sorted(due[first : first + _SERIES_AT_ONCE]), deadline)
 
 
-def _traces(series: SeriesInfo, since: datetime) -> Iterator[tuple[datetime, Result]]:
-    while True:
+@transaction.atomic
+def _catch_up(ids: list[int], deadline: float) -> None:
+    """A few statements for them all, since a large mesh has hundreds of traces a second."""
+    catalog, wanted = current_catalog(), array_parameter(ids, "int")
+    with connection.cursor() as cursor:
+        cursor.execute(
+            "SELECT pg_advisory_xact_lock(%s::int, id) FROM unnest(%s::int[]) id", [int(Lock.ROLLUP), wanted]
+        )
+        cursor.execute(
+            """WITH taken AS (DELETE FROM trace_due WHERE series_id = ANY(%s::int[]) RETURNING series_id, since)
+               SELECT series_id, since, CASE WHEN ts < since THEN memory END
+               FROM (SELECT series_id, min(since) AS since FROM taken GROUP BY 1) due
+               LEFT JOIN path_state USING (series_id) ORDER BY since""",
+            [wanted],
+        )
+        due = [row for row in cursor.fetchall() if row[0] in catalog.series]
+        pages, states = _first_pages({series_id: since for series_id, since, _ in due}), []
+        for series_id, since, memory in due:
+            if time.monotonic() >= deadline:
+                cursor.execute("INSERT INTO trace_due (since, series_id) VALUES (%s, %s)", [since, series_id])
+            elif page := pages.get(series_id):
+                watch = msgspec.msgpack.decode(memory, type=Watch) if memory else None
+                moment, watch = _follow(catalog, catalog.series[series_id], page, watch)
+                addresses = [address for hop in watch.last.hops for address in hop] if watch.last else []
+                states.append((moment, series_id, msgspec.msgpack.encode(watch), addresses))
+        cursor.execute(
+            """INSERT INTO path_state SELECT (x ->> 0)::timestamptz, (x ->> 1)::int, decode(x ->> 2, 'base64'),
+                 ARRAY(SELECT jsonb_array_elements_text(x -> 3)) FROM jsonb_array_elements(%s::jsonb) x
+               ON CONFLICT (series_id)
+               DO UPDATE SET ts = excluded.ts, memory = excluded.memory, addresses = excluded.addresses""",
+            [msgspec.json.encode(states).decode()],
+        )
+
+
+def _first_pages(since: dict[int, datetime]) -> dict[int, Page]:
+    pages: dict[int, Page] = {}
+    if since:
         with connection.cursor() as cursor:
             cursor.execute(
-                "SELECT ts, body FROM trace WHERE series_id = %s AND ts >= %s ORDER BY ts LIMIT %s",
-                [series.id, since, _PAGE],
+                f"""SELECT id, ts, body FROM unnest(%s::int[], %s::timestamptz[]) due(id, since), LATERAL (
+                      SELECT ts, body FROM trace WHERE series_id = due.id AND ts >= due.since
+                      AND ts >= '{min(since.values())}' ORDER BY ts LIMIT {_FIRST_PAGE}) found ORDER BY id, ts""",
+                [list(since), list(since.values())],
             )
-            rows = cursor.fetchall()
-        yield from ((moment, msgspec.json.decode(body, type=Result)) for moment, body in rows)
-        if len(rows) < _PAGE:
+            for series_id, moment, body in cursor.fetchall():
+                pages.setdefault(series_id, []).append((moment, body))
+    return pages
+
+
+def _traces(series: SeriesInfo, page: Page) -> Iterator[tuple[datetime, Result]]:
+    """Those of its first page, and all after them."""
+    full = _FIRST_PAGE
+    while True:
+        yield from ((moment, msgspec.json.decode(body, type=Result)) for moment, body in page)
+        if len(page) < full:
             return
-        since = rows[-1][0] + timedelta(microseconds=1)
+        with connection.cursor() as cursor:
+            cursor.execute(
+                "SELECT ts, body FROM trace WHERE series_id = %s AND ts > %s ORDER BY ts LIMIT %s",
+                [series.id, page[-1][0], _PAGE],
+            )
+            page, full = cursor.fetchall(), _PAGE
 
 
-def _follow(catalog: Catalog, series: SeriesInfo, since: datetime, watch: Watch | None) -> None:
-    """With no `watch`, everything from `since` is worked out again."""
+def _follow(catalog: Catalog, series: SeriesInfo, page: Page, watch: Watch | None) -> tuple[datetime, Watch]:
+    """How far it got. With no `watch`, everything from the start of the page is worked out again."""
+    since = moment = page[0][0]
     test = catalog.mesh.tests.get(series.test)
     flows_vary = test is not None and isinstance(test.spec, TraceSpec) and test.spec.tool == "tracepath"
     again, void = watch is None, []
@@ -79,15 +121,14 @@ def _follow(catalog: Catalog, series: SeriesInfo, since: datetime, watch: Watch 
 
     changes: list[Change] = []
     withdrawn: set[datetime] = set()
-    moment = None
-    for moment, result in _traces(series, since):
+    for moment, result in _traces(series, page):
         found, balanced = watch.see(moment, result, flows_vary)
         changes += found
         withdrawn.update(balanced)
         if again:  # changes whose traces have expired cannot be found again, so they stay
             void.append(moment)
-    if moment is None:
-        return
+    if not (void or changes or withdrawn):
+        return moment, watch
     with connection.cursor() as cursor:
         if void:
             cursor.execute("DELETE FROM path_change WHERE series_id = %s AND ts = ANY(%s)", [series.id, void])
@@ -101,12 +142,7 @@ def _follow(catalog: Catalog, series: SeriesInfo, since: datetime, watch: Watch 
                 "DELETE FROM path_change WHERE series_id = %s AND kind = 'route' AND ts = ANY(%s)",
                 [series.id, list(withdrawn)],
             )
-        addresses = [address for hop in watch.last.hops for address in hop] if watch.last else []
-        cursor.execute(
-            """INSERT INTO path_state VALUES (%s, %s, %s, %s::text[]) ON CONFLICT (series_id)
-               DO UPDATE SET ts = excluded.ts, memory = excluded.memory, addresses = excluded.addresses""",
-            [moment, series.id, msgspec.msgpack.encode(watch), addresses],
-        )
+    return moment, watch
 
 
 def _json(route: Route) -> str:

@@ -1,14 +1,19 @@
 """Dropping what has outlived its time. Daily rollups and throughput results are kept for ever."""
 
+import logging
 from datetime import datetime, timedelta
 
 from django.conf import settings
-from django.db import connection, transaction
+from django.db import OperationalError, connection, transaction
+from psycopg.errors import LockNotAvailable
 
 from probes.locks import Lock, hold
 from probes.models import RetentionPause, Run
 from probes.storage.rollups import HOURLY
 
+log = logging.getLogger(__name__)
+
+_SLACK_DAYS = {"latency": 1, "raw_output": 1}  # the others have chunks of a week
 _KEEP_RUNS = timedelta(days=30)
 _KEEP_PATH_CHANGES = timedelta(days=400)
 
@@ -60,13 +65,30 @@ def _drop_before(table: str, cutoff: datetime) -> None:
             cursor.execute(f"DELETE FROM {table} WHERE ts < %s", [cutoff])
 
 
+def _kept_for() -> dict[str, timedelta]:
+    return {
+        "latency": settings.KEEP_RAW,
+        HOURLY: settings.KEEP_HOURLY,
+        "trace": settings.KEEP_TRACES,
+        "service": settings.KEEP_TRACES,
+        "raw_output": settings.KEEP_OUTPUT,
+    }
+
+
+def longest_days() -> dict[str, float]:
+    """The most that each table holds: rows go in whole days and whole chunks."""
+    return {table: keep / timedelta(days=1) + _SLACK_DAYS.get(table, 7) for table, keep in _kept_for().items()}
+
+
 def expire(now: datetime) -> None:
     RetentionPause.objects.filter(until__lt=now).delete()
-    _drop_before("latency", now - settings.KEEP_RAW)
-    _drop_before(HOURLY, now - settings.KEEP_HOURLY)
-    _drop_before("trace", now - settings.KEEP_TRACES)
-    _drop_before("service", now - settings.KEEP_TRACES)
-    _drop_before("raw_output", now - settings.KEEP_OUTPUT)
+    for table, keep in _kept_for().items():
+        try:
+            _drop_before(table, now - keep)
+        except OperationalError as error:
+            if not isinstance(error.__cause__, LockNotAvailable):
+                raise
+            log.warning("Table %s was busy, so its old rows stay until the next run", table)
     with connection.cursor() as cursor:
         cursor.execute("DELETE FROM mishap WHERE ts < %s", [now - settings.KEEP_HOURLY])
         cursor.execute("DELETE FROM path_change WHERE ts < %s", [now - _KEEP_PATH_CHANGES])

@@ -1,9 +1,11 @@
-from datetime import datetime
+from datetime import UTC, datetime
 
 import pytest
 from django.db import connection
 from django.utils import timezone
 
+from alerts import tasks
+from probes.catalog import current_catalog
 from probes.storage import retention, rollups
 from tests.centre.conftest import result
 from tests.support import json_case
@@ -90,6 +92,30 @@ def test_a_late_result_reaches_the_rollups(centre):
 
     for table in (rollups.HOURLY, rollups.DAILY):
         assert rows(f"SELECT results, sent, lost FROM {table}") == [(2, 1200, 5)]
+
+
+@pytest.mark.parametrize("span", ["30d", "1y", "3y"])
+def test_graphs_are_whole_while_a_large_mesh_waits_for_the_end_of_the_hour(centre, monkeypatch, span):
+    monkeypatch.setattr(rollups, "_MOST_REDONE", 1)
+    centre.post(*(result(ago_s=600 * n + 1, lost=n, delay_ms={"median": 10.0 + n}) for n in range(200)))
+
+    tasks.roll_up()
+    ((waiting,),), early = rows("SELECT 200 - sum(results) FROM latency_daily"), centre.series(range=span)["owamp"]
+    rollups.roll_up()
+
+    assert 0 < waiting <= 7
+    assert sum(point["results"] for point in early["points"]) == 200
+    for one, other in zip(early["points"], centre.series(range=span)["owamp"]["points"], strict=True):
+        assert one | {"median_ms": pytest.approx(one["median_ms"])} == other
+
+
+@pytest.mark.parametrize(("most", "minute", "hour"), [(1, 2, 9), (1, 3, 10), (10**6, 3, None)])
+def test_only_a_large_mesh_waits_and_only_until_the_last_results_are_in(centre, monkeypatch, most, minute, hour):
+    monkeypatch.setattr(rollups, "_MOST_REDONE", most)
+
+    before = rollups.settled(current_catalog(), datetime(2026, 3, 2, 10, minute, tzinfo=UTC))
+
+    assert before == (hour and datetime(2026, 3, 2, hour, tzinfo=UTC))
 
 
 @pytest.mark.parametrize("hypertables", [True, False])
