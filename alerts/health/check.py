@@ -11,13 +11,16 @@ from alerts.perfdata import perfdata, plugin_output
 from probes.catalog import current_catalog
 
 # Figure -> its label, scale, unit and limits in performance data.
-_PERFDATA: dict[str, tuple[str, float, str, tuple[float, ...]]] = {
+_PERFDATA: dict[str, tuple[str, float, str, tuple[float | str, ...]]] = {
     "beat_age_seconds": ("beat_age", 1, "s", parts.BEAT_AGE_S),
     "queue_delay_seconds": ("queue_delay", 1, "s", parts.QUEUE_DELAY_S),
     "correlator_age_seconds": ("correlator_age", 1, "s", (parts.STOPPED_AFTER_S,) * 2),
     "diagnosis_age_seconds": ("diagnosis_age", 1, "s", parts.DIAGNOSIS_AGE_S),
     "disk_used_ratio": ("disk_used", 100, "%", parts.DISK_USED_PERCENT),
     "disk_free_bytes": ("disk_free", 1, "B", ()),
+    "disk_left_seconds": ("disk_days_left", 1 / 86400, "", tuple(f"{days}:" for days in parts.DISK_DAYS_LEFT)),
+    "database_bytes": ("database_size", 1, "B", ()),
+    "database_forecast_bytes": ("database_forecast", 1, "B", ()),
     "notices_oldest_seconds": ("notices_oldest", 1, "s", parts.NOTICE_AGE_S),
 }
 
@@ -26,9 +29,8 @@ def examine(now: datetime) -> list[Part]:
     """Causes come before their effects."""
     redis = parts.broker()
     try:
-        database, path = parts.database()
         return [
-            *(database, redis, parts.disk(path)),
+            *(parts.database(), redis, parts.disk(now)),
             *parts.scheduling(redis.figures.get("queue_tasks"), now),
             *(parts.correlator(now), parts.diagnosis(now), parts.agents(current_catalog(), now)),
             *parts.followed(now),

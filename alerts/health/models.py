@@ -17,3 +17,11 @@ class Push(models.Model):
     tried = models.DateTimeField(null=True)
     error = models.TextField(default="")
     sent = models.JSONField(default=dict)  # alerts.monitoring.passive.Sent
+
+
+class DiskSample(models.Model):
+    """The database's size by table, for its forecast."""
+
+    time = models.DateTimeField(primary_key=True)
+    stored = models.JSONField()  # bytes
+    expected = models.JSONField()  # bytes a day, by the mesh then in force

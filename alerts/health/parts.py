@@ -1,10 +1,7 @@
 """Each part of Meshglass that can fail, judged from what is stored."""
 
-import os
-import shutil
 from contextlib import closing
 from datetime import datetime
-from pathlib import Path
 
 import redis
 from django.conf import settings
@@ -15,10 +12,11 @@ from redis.retry import Retry
 
 from alerts.delivery.backlog import undelivered
 from alerts.findings.models import DiagnosisPass
+from alerts.health.disk import cannot_measure, outlook
 from alerts.health.models import Heartbeat, Push
 from alerts.imports import following
 from alerts.incidents.models import Pass
-from alerts.monitoring.question import Word
+from alerts.monitoring.question import Word, worst
 from probes.catalog import Catalog
 from probes.models import Host
 from probes.text import plural
@@ -32,9 +30,9 @@ DIAGNOSIS_AGE_S = (180, 600)
 FOLLOWING_FAILED_S = 900
 NOTICE_AGE_S = (120, 900)
 DISK_USED_PERCENT = (90, 95)
+DISK_DAYS_LEFT = (30, 7)
 
 _QUEUE = "centre"
-_LOCAL = ("", "localhost", "127.0.0.1", "::1")
 
 
 class Part(Struct, frozen=True):
@@ -149,36 +147,34 @@ def agents(catalog: Catalog, now: datetime) -> Part:
     return Part("agents", word, text, {"agents": len(hosts), "agents_online": online})
 
 
-def database() -> tuple[Part, str]:
-    """And a path on the disk that holds it, as nearly as that can be told from here."""
+def database() -> Part:
     with connection.cursor() as cursor:
         cursor.execute(
             """SELECT current_setting('transaction_read_only') = 'on', current_setting('max_connections')::int,
-                 (SELECT sum(numbackends)::int FROM pg_stat_database),
-                 (SELECT setting FROM pg_settings WHERE name = 'data_directory')"""
+                 (SELECT sum(numbackends)::int FROM pg_stat_database)"""
         )
-        ((read_only, most, used, folder),) = cursor.fetchall()
-    server = connection.settings_dict["HOST"]
-    is_here = (server in _LOCAL or server.startswith("/")) and folder and not folder.startswith("/proc/")
-    path = os.environ.get("MESHGLASS_DISK_PATH") or (folder if is_here and os.access(folder, os.F_OK) else "/")
+        ((read_only, most, used),) = cursor.fetchall()
     figures = {"database_connections": used}
     if read_only:
-        return Part("database", "CRITICAL", "the database is read-only, so no result can be stored", figures), path
+        return Part("database", "CRITICAL", "the database is read-only, so no result can be stored", figures)
     text = f"the database has {used:,} of {plural(most, 'connection')} in use"
-    return Part("database", "WARNING" if used > 0.9 * most else "OK", text, figures), path
+    return Part("database", "WARNING" if used > 0.9 * most else "OK", text, figures)
 
 
-def disk(path: str) -> Part:
+def disk(now: datetime) -> Part:
     try:
-        usage = shutil.disk_usage(Path(path))
+        room, ahead = seen = outlook(now)
     except OSError as error:
         # Not UNKNOWN, which in generated configuration means an unreachable centre and silences every other service.
-        return Part("disk", "WARNING", f"cannot measure the disk at {path}: {error.strerror}")
-    used = 100 * usage.used / max(1, usage.used + usage.free)  # as df has it
-    text = f"the disk at {path} is {used:.0f}% full, with {format_bytes(usage.free)} free"
-    return Part(
-        "disk", _over(used, DISK_USED_PERCENT), text, {"disk_used_ratio": used / 100, "disk_free_bytes": usage.free}
-    )
+        return Part("disk", "WARNING", cannot_measure(error))
+    used = 100 * room.used_bytes / max(1, room.used_bytes + room.free_bytes)  # as df has it
+    text = f"{room.name} is {used:.0f}% full, with {format_bytes(room.free_bytes)} free; {seen.words()}"
+    word, figures = _over(used, DISK_USED_PERCENT), {"disk_used_ratio": used / 100, "disk_free_bytes": room.free_bytes}
+    figures |= {"database_bytes": ahead.stored_bytes, "database_forecast_bytes": round(ahead.most_bytes)}
+    if ahead.days_left is not None:
+        word = worst([word, _over(-ahead.days_left, (-DISK_DAYS_LEFT[0], -DISK_DAYS_LEFT[1]))])
+        figures["disk_left_seconds"] = round(ahead.days_left * 86400)
+    return Part("disk", word, text, figures)
 
 
 def notices(now: datetime) -> Part:

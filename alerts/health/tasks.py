@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from celery import current_app, current_task, shared_task
 from django.utils import timezone
 
+from alerts.health.disk import note_sizes
 from alerts.health.pulse import note_heartbeat
 from alerts.health.pushing import push_all
 
@@ -22,3 +23,8 @@ def heartbeat() -> None:
 @shared_task(name="meshglass.push_passive")
 def push_passive() -> None:
     push_all(timezone.now())
+
+
+@shared_task(name="meshglass.measure_disk")
+def measure_disk() -> None:
+    note_sizes(timezone.now())

@@ -4,10 +4,12 @@ from typing import Any
 
 from django.http import HttpRequest, HttpResponse
 from django.urls import URLPattern, path, re_path
+from django.utils import timezone
 from django.views.decorators.http import require_safe
 
 from alerts.apply import in_force
 from alerts.cells import NotFound
+from alerts.health import disk
 from alerts.imports import following
 from dashboard import access
 from dashboard.api import setup as api
@@ -44,8 +46,9 @@ def overview(request: HttpRequest) -> HttpResponse:
         waiting=[host.name for host in mesh.hosts.values() if host.agent and host.name not in joined],
         tests=[(row[0] if row[0] in written else row[0].rpartition("-")[0], row) for row in plan.tests[1:]],
         grid_rows=[(file.grid_entry(row[0]), row) for row in plan.grids[1:]],
-        warnings=warnings_for(mesh) if mesh.tests else [],
+        warnings=[*warnings_for(mesh), *disk.misfit(mesh, timezone.now())] if mesh.tests else [],
         disk=plan.disk,
+        forecast=disk.summary(timezone.now()),
         boards=list(mesh.dashboards.values()),
     )
 

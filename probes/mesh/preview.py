@@ -22,8 +22,8 @@ from probes.units import format_bps, format_bytes, format_seconds, plain
 _UNIT = re.compile(r"(?<!_per)_s$|_bps$")
 
 # With indexes. Throughput is for a 10 s run, and a trace for 12 hops.
-_BYTES_PER_RESULT: dict[Kind, int] = {"latency": 180, "rtt": 170, "throughput": 1800, "trace": 600}
-_BYTES_PER_RESULT |= dict.fromkeys(SERVICE_KINDS, 300)
+BYTES_PER_RESULT: dict[Kind, int] = {"latency": 180, "rtt": 170, "throughput": 1800, "trace": 600}
+BYTES_PER_RESULT |= dict.fromkeys(SERVICE_KINDS, 300)
 
 
 @dataclass
@@ -52,7 +52,7 @@ def load_by_host(mesh: Mesh) -> dict[str, HostLoad]:
 
 def disk_bytes_per_day(mesh: Mesh) -> float:
     return sum(
-        len(mesh.paths(test)) * 86400 / test.every_s * _BYTES_PER_RESULT[test.kind] for test in mesh.tests.values()
+        len(mesh.paths(test)) * 86400 / test.every_s * BYTES_PER_RESULT[test.kind] for test in mesh.tests.values()
     )
 
 

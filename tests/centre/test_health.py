@@ -169,5 +169,7 @@ def test_names_stay_labels(centre):
     assert scrape(centre)["agent_up", name] == 0
 
 
-def test_a_disk_that_cannot_be_measured_does_not_pass_for_an_unreachable_centre(tmp_path):
-    assert parts.disk(str(tmp_path / "absent")).word == "WARNING"
+def test_a_disk_that_cannot_be_measured_does_not_pass_for_an_unreachable_centre(centre, monkeypatch, tmp_path):
+    monkeypatch.setenv("MESHGLASS_DISK_PATH", str(tmp_path / "absent"))
+
+    assert parts.disk(timezone.now()).word == "WARNING"
