@@ -27,6 +27,7 @@ _EVERY_S = {
     "meshglass.correlate": 3,
     "meshglass.deliver": 2,
     "meshglass.heartbeat": 5,
+    "meshglass.measure_disk": 300,
     "meshglass.push_passive": 10,
     "meshglass.confirm": 2,
     "meshglass.confirm_by_policy": 20,
