@@ -1,4 +1,5 @@
 # The production shape. docs/install.md says how to use it, and what has been checked.
+# web, worker, beat and diagnoser keep no state, and each takes `--scale`.
 x-centre: &centre
   build: .
   restart: unless-stopped
@@ -10,6 +11,9 @@ x-centre: &centre
     MESHGLASS_AGENT_REDIS_URL: "${MESHGLASS_AGENT_REDIS_URL:-redis://0.0.0.0:6379/0}"
     MESHGLASS_ALLOWED_HOSTS: "${MESHGLASS_ALLOWED_HOSTS:-localhost}"
     MESHGLASS_BEHIND_PROXY: "${MESHGLASS_BEHIND_PROXY:-false}"
+    MESHGLASS_HTTPS_ONLY: "${MESHGLASS_HTTPS_ONLY:-false}"
+    MESHGLASS_QUERY_TIMEOUT: "${MESHGLASS_QUERY_TIMEOUT:-30s}"
+    MESHGLASS_DATABASE_DISK_GB: "${MESHGLASS_DATABASE_DISK_GB:-}"
     MESHGLASS_PRIVATE: "${MESHGLASS_PRIVATE:-false}"
     MESHGLASS_PUBLIC_URL: "${MESHGLASS_PUBLIC_URL:-http://localhost:8000}"
     MESHGLASS_LOGIN_LASTS: "${MESHGLASS_LOGIN_LASTS:-7d}"
@@ -47,7 +51,7 @@ services:
     restart: unless-stopped
     command: >-
       postgres -c jit=off -c random_page_cost=1.1 -c max_locks_per_transaction=1024 -c wal_compression=lz4
-      -c checkpoint_timeout=30min -c max_wal_size=4GB -c max_connections=100
+      -c checkpoint_timeout=30min -c max_wal_size=4GB -c max_connections=${MAX_CONNECTIONS:-100}
     environment:
       POSTGRES_USER: meshglass
       POSTGRES_PASSWORD: "${POSTGRES_PASSWORD:?set POSTGRES_PASSWORD in .env}"
@@ -83,7 +87,8 @@ services:
   web:
     <<: *centre
     command: [gunicorn, "--config=python:meshglass.gunicorn_config", "--bind=0.0.0.0:8000"]
-    ports: ["${LISTEN_ADDRESS:-127.0.0.1}:8000:8000"]
+    # For several, WEB_PORTS is a range such as 8000-8001, and a proxy shares requests between them.
+    ports: ["${LISTEN_ADDRESS:-127.0.0.1}:${WEB_PORTS:-8000}:8000"]
     healthcheck:
       <<: *timing
       test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:8000/healthz', timeout=5)"]
@@ -97,11 +102,11 @@ services:
 
   beat:
     <<: *centre
-    command: [celery, --app=meshglass.celery, beat, --schedule=/tmp/beat]
+    command: [celery, --app=meshglass.beat, beat]
     healthcheck:
       <<: *timing
-      # It saves its schedule every three minutes.
-      test: [CMD-SHELL, "find /tmp -maxdepth 1 -name 'beat*' -mmin -5 | grep -q ."]
+      # Some beat holds the lease; a standby is healthy too.
+      test: [CMD, python, -m, meshglass.beat]
 
   diagnoser:
     <<: *centre
