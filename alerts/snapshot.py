@@ -2,10 +2,13 @@
 
 import json
 import math
+import re
 import struct
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import islice
 
 from django.db import connection
 
@@ -13,7 +16,7 @@ from alerts.cells import WORST_FIRST, Cell, read_grid
 from alerts.explain import reasons
 from alerts.judge import State
 from alerts.maintenance.active import STAMP, Cover, cover_at
-from probes.catalog import Catalog
+from probes.catalog import Catalog, SeriesInfo
 from probes.mesh.model import Grid
 
 LETTERS = {state: state[0] for state in WORST_FIRST}
@@ -26,6 +29,7 @@ _MOST_RANKED = 100
 _MOST_PATCHED = 500
 _REFRESH_S = 3  # values move without any transition
 _REBUILD_S = 60
+_WATCHED_S, _AHEAD_S = 15, 10
 
 
 @dataclass(frozen=True)
@@ -100,14 +104,41 @@ def snapshot(catalog: Catalog, grid: Grid, now: float) -> Snapshot:
     return fresh
 
 
+def rebuild_ahead(catalog: Catalog, now: float) -> None:
+    """Of large grids that are being watched, so that no request has to wait for a scan of the state table."""
+    for kept in list(_snapshots(catalog).values()):
+        if kept.values is None and kept.made > now - _WATCHED_S and kept.rebuild_at < now + _AHEAD_S:
+            _snapshots(catalog)[kept.grid.name] = _build(catalog, kept.grid, now)
+
+
 def _patched(kept: Snapshot, changes: dict[int, int], now: float) -> Snapshot | None:
     """From the cells that changed and those that were listed. None if the list would then miss a worse one."""
     ids = {*changes.values(), *(cell.series.id for cell, _ in kept.problems)} & kept.layout.positions.keys()
-    cells = read_grid(kept.grid, [kept.catalog.series[key] for key in ids], now, kept.cover)
-    letters, transition = bytearray(kept.letters.encode()), max(changes, default=kept.transition)
-    patched = _assemble(kept.catalog, kept.grid, kept.cover, letters, cells, transition, kept.rebuild_at, now)
-    worst = [state for state in PROBLEMS for _ in range(min(MOST_PROBLEMS, patched.counts[state]))]
-    return patched if [cell.state for cell, _ in patched.problems] == worst[:MOST_PROBLEMS] else None
+    transition = max(changes, default=kept.transition)
+    patched = _with_cells(kept, [kept.catalog.series[key] for key in ids], transition, now)
+    if not _lists_the_worst(patched):  # a listed cell has recovered, and another must take its place
+        candidates = {*(cell.series for cell, _ in patched.problems), *islice(_with_problems(patched), _MOST_RANKED)}
+        patched = _with_cells(patched, list(candidates), transition, now)
+    return patched if _lists_the_worst(patched) else None
+
+
+def _with_cells(kept: Snapshot, series: list[SeriesInfo], transition: int, now: float) -> Snapshot:
+    cells, letters = read_grid(kept.grid, series, now, kept.cover), bytearray(kept.letters.encode())
+    return _assemble(kept.catalog, kept.grid, kept.cover, letters, cells, transition, kept.rebuild_at, now)
+
+
+def _lists_the_worst(shot: Snapshot) -> bool:
+    worst = [state for state in PROBLEMS for _ in range(min(MOST_PROBLEMS, shot.counts[state]))]
+    return [cell.state for cell, _ in shot.problems] == worst[:MOST_PROBLEMS]
+
+
+def _with_problems(shot: Snapshot) -> Iterator[SeriesInfo]:
+    """The worst state first."""
+    sources, dests = shot.layout.sources, shot.layout.dests
+    for state in PROBLEMS:
+        for found in re.finditer(LETTERS[state], shot.letters):
+            row, column = divmod(found.start(), len(dests))
+            yield shot.catalog.by_name[shot.grid.test, sources[row], dests[column]]
 
 
 def _letters_from_table(

@@ -1,6 +1,7 @@
 """gunicorn --config python:meshglass.gunicorn_config --bind ADDRESS"""
 
 import os
+import sys
 
 from gunicorn.http import message  # type: ignore[import-untyped]
 
@@ -18,3 +19,11 @@ control_socket_disable = True
 # have no setting for it. The header does not frame the body, so no proxy can be misled about where a request ends.
 _once_only: frozenset[str] = getattr(message, "RFC9110_5_3_SINGLETON_FIELDS", frozenset())
 message.RFC9110_5_3_SINGLETON_FIELDS = _once_only - {"CONTENT-TYPE"}
+
+
+def post_worker_init(worker: object) -> None:
+    from alerts.refresher import start_refresher  # only now is Django set up
+
+    # A read gives up the interpreter at each query, and by default would wait 5 ms behind ingest to get it back.
+    sys.setswitchinterval(0.0005)
+    start_refresher()

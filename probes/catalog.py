@@ -108,6 +108,11 @@ def current_catalog() -> Catalog:
         return _cached
 
 
+def last_catalog() -> Catalog:
+    """The one that `current_catalog` last gave, with no query."""
+    return _cached
+
+
 def _load(revision: Revision) -> Catalog:
     if revision is None:
         return Catalog(None, Mesh(), [])

@@ -2,10 +2,13 @@ import random
 from datetime import datetime
 
 import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from alerts import snapshot, state
 from alerts.models import Transition
+from probes.catalog import current_catalog
 from probes.tools import ping
 from tests.centre.conftest import MESH, clean_results, result
 from tests.support import case, json_case
@@ -103,6 +106,42 @@ def test_a_patched_snapshot_equals_a_rebuilt_one(centre, monkeypatch):
         assert shown["states"].replace(".", "") == "".join(state[0] for state in states)
         worst = sorted((state for state in states if state in snapshot.PROBLEMS), key=snapshot.PROBLEMS.index)
         assert [cell["state"] for cell in shown["problems"]] == worst[:2]
+
+
+def _scans(queries):
+    return sum("string_agg" in query["sql"] for query in queries.captured_queries)
+
+
+def test_a_recovered_cell_gives_its_place_in_the_list_without_a_scan(centre, monkeypatch):
+    monkeypatch.setattr(snapshot, "MOST_WITH_VALUES", 0)
+    monkeypatch.setattr(snapshot, "MOST_PROBLEMS", 1)
+    centre.post(result("a", "b", error="refused"), result("c", "b", error="refused"))
+    centre.letters()
+    centre.wait(1)
+    centre.post(result("a", "b"))
+
+    with CaptureQueriesContext(connection) as queries:
+        (problem,) = centre.get("/api/v1/wall", grid="loss").json()["grids"][0]["problems"]
+
+    assert (problem["source"], problem["dest"], _scans(queries)) == ("c", "b", 0)
+
+
+@pytest.mark.parametrize(("last_read_s", "scans_ahead", "scans_later"), [(50, 1, 0), (5, 0, 1)])
+def test_only_a_watched_grid_is_rebuilt_ahead(centre, monkeypatch, last_read_s, scans_ahead, scans_later):
+    monkeypatch.setattr(snapshot, "MOST_WITH_VALUES", 0)
+    centre.post(*clean_results())
+    centre.letters()
+    centre.wait(last_read_s)
+    centre.letters()
+    centre.wait(55 - last_read_s)
+
+    with CaptureQueriesContext(connection) as ahead:
+        snapshot.rebuild_ahead(current_catalog(), timezone.now().timestamp())
+    assert _scans(ahead) == scans_ahead
+    centre.wait(10)
+    with CaptureQueriesContext(connection) as later:
+        assert centre.letters() == ".ooo.ooo."
+    assert _scans(later) == scans_later
 
 
 def test_an_unchanged_wall_is_not_sent_again(centre):
