@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from datetime import datetime
 
-from django.db.models import Max
+from django.db import connection
 
 from probes import broker
 from probes.addresses import is_loopback
@@ -24,8 +24,22 @@ def _basis(catalog: Catalog, host: Host) -> str:
     return f"{catalog.revision[1].timestamp() if catalog.revision else 0:.6f}-{broker.fingerprint(host)}-"
 
 
+def _contact_changed() -> datetime | None:
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT max(contact_changed) FROM probes_host")
+        changed: datetime | None = cursor.fetchall()[0][0]
+    return changed
+
+
+def _note(host: Host, **fields: object) -> None:
+    """300 hosts check in 30 times a second, and the ORM would take longer to write this than the database to run it."""
+    with connection.cursor() as cursor:
+        changes = ", ".join(f"{name} = %s" for name in fields)
+        cursor.execute(f"UPDATE probes_host SET {changes} WHERE id = %s", [*fields.values(), host.pk])
+
+
 def plan_version(catalog: Catalog, host: Host) -> str:
-    changed = Host.objects.aggregate(at=Max("contact_changed"))["at"]
+    changed = _contact_changed()
     return f"{_basis(catalog, host)}{changed.timestamp() if changed else 0:.6f}"
 
 
@@ -64,7 +78,8 @@ def check_in(host: Host, status: CheckIn, catalog: Catalog, centre_host: str, no
         "clock_id": status.clock_id,
     }
     changed = any(getattr(host, field) != value for field, value in contact.items())
-    Host.objects.filter(pk=host.pk).update(
+    _note(
+        host,
         last_seen=now,
         agent_version=status.agent_version,
         plan_version=status.plan_version,
@@ -76,8 +91,8 @@ def check_in(host: Host, status: CheckIn, catalog: Catalog, centre_host: str, no
         note_facts(host, status.facts, now)
     if changed:
         # Strictly after every earlier change, even if requests commit out of order.
-        latest = Host.objects.aggregate(at=Max("contact_changed"))["at"] or now
-        Host.objects.filter(pk=host.pk).update(contact_changed=max(now, latest + now.resolution))
+        latest = _contact_changed() or now
+        _note(host, contact_changed=max(now, latest + now.resolution))
     version = plan_version(catalog, host)
     if version == status.plan_version:
         return None

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from django.conf import settings
-from django.db.models import Case, Count, Q, TextField, Value, When
+from django.db.models import Count, Q, TextField, Value
+from django.db.models.expressions import RawSQL
 from django.db.models.functions import Concat
 
 from alerts.incidents import search
@@ -26,7 +27,9 @@ _FIELDS = (
     *("id", "state", "severity", "summary", "since", "opened", "closed", "paths", "flapping", "in_maintenance"),
     *("owner", "ticket", "acknowledged", "acknowledged_by", "acknowledgement_note"),
 )
-_WORST_FIRST = Case(*(When(severity=name, then=-rank) for rank, name in enumerate(Severity.values)))
+# As SQL, because the ORM takes a millisecond to compile each CASE, and every wall asks every few seconds.
+_WORST_FIRST = RawSQL("array_position(%s::text[], severity)", [Severity.values]).desc()
+_UNTAKEN_FIRST = RawSQL("acknowledged IS NOT NULL", []).asc()
 
 
 @cache
@@ -77,10 +80,9 @@ def _wind_back(incidents: list[Incident], at: datetime) -> None:
 
 
 def news(catalog: Catalog, choice: Choice, now: float, at: float | None) -> dict[str, Any]:
-    ours, moment = _concerning(choice), datetime.fromtimestamp(at or now, UTC)
+    ours, moment = _concerning(choice).only(*_FIELDS, "diagnosis"), datetime.fromtimestamp(at or now, UTC)
     going_on = ours.open() if at is None else ours.filter(Q(closed=None) | Q(closed__gt=moment), opened__lte=moment)
-    taken = Case(When(acknowledged=None, then=0), default=1)
-    listed = list(going_on.order_by("in_maintenance", taken, _WORST_FIRST, "-paths", "-id")[:MOST_LISTED])
+    listed = list(going_on.order_by("in_maintenance", _UNTAKEN_FIRST, _WORST_FIRST, "-paths", "-id")[:MOST_LISTED])
     if at is not None:
         _wind_back(listed, moment)
     over = ours.filter(state=Incident.State.RESOLVED, closed__range=(moment - _OVERNIGHT, moment)).order_by("-closed")

@@ -16,11 +16,16 @@ def binary_cursor() -> CursorWrapper:
     return cursor
 
 
-def array_parameter(values: Sequence[Any], sql_type: str) -> str | list[Any]:
+def _quoted(text: str) -> str:
+    """psycopg would use a regular expression, which is slow on JSON's many quotation marks."""
+    return '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'
+
+
+def array_parameter(values: Sequence[Any], sql_type: str) -> str:
     """A column for `unnest`, which pads a short array with NULL. Bytes go as base64 text."""
     if values.count(None) == len(values):
         return "{}"
     if sql_type in ("text", "jsonb"):
-        return list(values)
+        return "{" + ",".join(["NULL" if text is None else _quoted(text) for text in values]) + "}"
     # JSON numbers, booleans, null and base64 are also PostgreSQL array syntax, and far quicker to write.
     return "{" + msgspec.json.encode(values).decode()[1:-1] + "}"

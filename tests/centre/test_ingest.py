@@ -131,6 +131,13 @@ def test_pages_cover_every_result_once(centre):
     assert len(in_range.json()["results"]) == 1
 
 
+@pytest.mark.parametrize("error", ['say "no"', "NULL", "a\\", '\\",{}', " two\nlines ", "é'"])
+def test_text_that_looks_like_array_syntax_is_stored_as_given(centre, error):
+    centre.post(result(error=error), result(ago_s=60))
+
+    assert [one.get("error") for one in centre.get("/api/v1/results").json()["results"]] == [None, error]
+
+
 def test_csv_cells_stay_text(centre):
     centre.post(result(error="=1+1"), result(ago_s=60, delay_ms={"min": -1.5}))
 
