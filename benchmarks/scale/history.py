@@ -3,7 +3,7 @@
 import statistics
 import time
 from collections.abc import Callable
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any
 
@@ -12,16 +12,16 @@ from celery import Celery
 
 from benchmarks.connection import Http, timed
 from benchmarks.running import Running
-from benchmarks.scale.readers import WALL
+from benchmarks.scale.readers import CHECKS, WALL
 from probes.storage.tables import LATENCY, TRACE, Table
 
 Database = psycopg.Connection[Any]
 
+ROLLED_MINUTES = 3
+
 _READS = {
     "wall": WALL,
-    "pair check": "/nagios/loss/h1/h2",
-    "host check": "/nagios/loss/h1",
-    "grid check": "/nagios/loss",
+    **{kind: path.format(1, 2) for kind, path in CHECKS.items()},
     "pair graphs": "/api/v1/pairs/h1/h2?range=1h",
 }
 _ROUNDS = 100
@@ -31,21 +31,6 @@ _CHUNK_MINUTES, _CHUNK_SERIES = 360, 870
 
 def _number(database: Database, query: str) -> float:
     return float(database.execute(query).fetchall()[0][0] or 0)
-
-
-def _wait(done: Callable[[], bool]) -> bool:
-    deadline = time.monotonic() + _PATIENCE_S
-    while not done():
-        if time.monotonic() > deadline:
-            return False
-        time.sleep(0.2)
-    return True
-
-
-def rollup_lag(database: Database, hosts: int) -> float:
-    """How many minutes of the mesh's results are stored, but not yet in both the hourly and the daily rollups."""
-    counted = "least((SELECT sum(results) FROM latency_hourly), (SELECT sum(results) FROM latency_daily))"
-    return _number(database, f"SELECT count(*) - coalesce({counted}, 0) FROM latency") / (hosts * (hosts - 1))
 
 
 def row_bytes(database: Database) -> float:
@@ -64,14 +49,17 @@ def row_bytes(database: Database) -> float:
     return size
 
 
-def _copy_back(database: Database, table: Table, shifts: list[timedelta], newest: str = "1 day") -> None:
+def _copy_back(database: Database, table: Table, shifts: list[timedelta], start: datetime, end: datetime) -> int:
     names = ", ".join(table.columns)
-    database.execute(
+    copied = database.execute(
         f"""INSERT INTO {table.name} (ts, series_id, {names})
             SELECT ts - shift, series_id, {names} FROM unnest(%s::interval[]) shift,
-              (SELECT * FROM {table.name} WHERE ts > now() - %s::interval) recent ORDER BY shift""",
-        [shifts, newest],
-    )
+              (SELECT * FROM {table.name} WHERE ts >= %s AND ts < %s) recent ORDER BY shift""",
+        [shifts, start, end],
+    ).rowcount
+    if not copied:
+        raise RuntimeError(f"{table.name} has no results from {start}")
+    return copied
 
 
 def _relative_reads(stack: Running) -> dict[str, float]:
@@ -84,20 +72,37 @@ def _relative_reads(stack: Running) -> dict[str, float]:
 
 def slowdown_with_tenfold(stack: Running, database: Database) -> dict[str, float]:
     """Nine copies of all the results go into the chunks of the days before."""
-    before = _relative_reads(stack)
+    before, now = _relative_reads(stack), datetime.now(UTC)
     for table in (LATENCY, TRACE):
-        _copy_back(database, table, [timedelta(hours=12 * n) for n in range(1, 10)])
+        _copy_back(database, table, [timedelta(hours=12 * n) for n in range(1, 10)], now - timedelta(days=1), now)
     return {name: after / before[name] for name, after in _relative_reads(stack).items()}
 
 
-def expiry_s(stack: Running, database: Database) -> float | None:
-    """How long the worker takes to drop a chunk that has outlived its time. None if it does not."""
-    _copy_back(database, LATENCY, [timedelta(days=10)], newest="2 minutes")
-    expired = "SELECT count(*) FROM show_chunks('latency', older_than => interval '9 days')"
-    if not _number(database, expired):
-        raise RuntimeError("there were no recent results to copy")
-    with Celery(broker=stack.data.environment()["MESHGLASS_REDIS_URL"], set_as_current=False) as celery:
-        celery.send_task("meshglass.expire", queue="centre")
+def _time_task(stack: Running, task: str, done: Callable[[], bool]) -> float | None:
+    """From asking the centre's worker, as the beat would. None if it is not done in time."""
     start = time.monotonic()
-    dropped = _wait(lambda: not _number(database, expired))
-    return time.monotonic() - start if dropped else None
+    with Celery(broker=stack.data.environment()["MESHGLASS_REDIS_URL"], set_as_current=False) as celery:
+        celery.send_task(task, queue="centre")
+    while not done():
+        if time.monotonic() > start + _PATIENCE_S:
+            return None
+        time.sleep(0.2)
+    return time.monotonic() - start
+
+
+def rollup_s(stack: Running, database: Database, first: float) -> float | None:
+    """How long ROLLED_MINUTES of results, copied from `first` into an hour long over, take to be in both rollups."""
+    day = datetime.fromtimestamp(first // 86400 * 86400, UTC) - timedelta(days=6)
+    start = datetime.fromtimestamp(first - 1, UTC)
+    rows = _copy_back(database, LATENCY, [start - day], start, start + timedelta(minutes=ROLLED_MINUTES))
+    database.execute("INSERT INTO rollup_due SELECT %s, array_agg(id) FROM probes_series WHERE kind = 'latency'", [day])
+    counted = f"SELECT sum(results) FROM latency_daily WHERE ts = '{day.isoformat()}'"
+    return _time_task(stack, "meshglass.roll_up", lambda: _number(database, counted) == rows)
+
+
+def expiry_s(stack: Running, database: Database, first: float) -> float | None:
+    """How long a chunk that has outlived its time takes to be dropped."""
+    start = datetime.fromtimestamp(first - 1, UTC)
+    _copy_back(database, LATENCY, [timedelta(days=10)], start, start + timedelta(minutes=1))
+    expired = "SELECT count(*) FROM show_chunks('latency', older_than => interval '9 days')"
+    return _time_task(stack, "meshglass.expire", lambda: not _number(database, expired))

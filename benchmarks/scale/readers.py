@@ -13,6 +13,7 @@ from benchmarks.connection import Http, timed
 
 WALLS, CHECKS_A_SECOND = 20, 20
 WALL = "/api/v1/wall?grid=loss"
+CHECKS = {"pair check": "/nagios/loss/h{}/h{}", "host check": "/nagios/loss/h{}", "grid check": "/nagios/loss"}
 
 _WALL_EVERY_S = 4  # as static/js/poll.js
 
@@ -21,7 +22,7 @@ Times = dict[str, list[float]]  # seconds, by kind of read
 
 def _read(url: str, hosts: int, parent: Connection) -> None:
     """Until the parent speaks. Each read comes at a random moment of its turn, so none falls in step with ingest."""
-    times: Times = {"wall": [], "news": [], "check": []}
+    times: Times = {kind: [] for kind in ("wall", "news", *CHECKS)}
     chance, poller = random.Random(1), Http(url)
 
     def show(http: Http) -> None:
@@ -30,8 +31,8 @@ def _read(url: str, hosts: int, parent: Connection) -> None:
 
     def check() -> None:
         source, dest = chance.sample(range(hosts), 2)
-        (selection,) = chance.choices([f"/h{source}/h{dest}", f"/h{source}", ""], [8, 1, 1])
-        times["check"].append(timed(partial(poller.get, f"/nagios/loss{selection}")))
+        (kind,) = chance.choices(list(CHECKS), [3, 1, 1])
+        times[kind].append(timed(partial(poller.get, CHECKS[kind].format(source, dest))))
         poller.close()  # as a plugin does
 
     def repeat(action: Callable[[], None], every_s: float) -> None:

@@ -4,13 +4,14 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import median
 
+from benchmarks.scale.history import ROLLED_MINUTES
+from benchmarks.scale.readers import CHECKS
 from benchmarks.scale.run import EQUAL_BATCH, Figures
 from benchmarks.scale.usage import CACHE
 
 Target = tuple[bool, str]  # whether it is met, and the figure
 
 _SAME_SPEED = 1.2  # medians of one read differ by up to this, with nothing changed
-_MOST_LAG_MINUTES = 2
 
 
 def _p99(times: Sequence[float]) -> float:
@@ -49,15 +50,16 @@ def describe(one: Figures) -> Iterator[str]:
 def _of_every_size(one: Figures) -> Iterator[Target]:
     for name, floor in (("bare", one.rates.bare), ("tuned bare", one.rates.bare_tuned)):
         yield (share := one.rates.ours / floor) >= 0.25, f"{share:.2f} of a {name} INSERT's rate (0.25 or more)"
-    for kind in ("wall", "check"):
-        ratio = _p99(one.steady.busy[kind]) / median(one.steady.idle[kind])
+    for kind, routes in (("wall", ["wall"]), ("check", list(CHECKS))):
+        idle = {route: median(one.steady.idle[route]) for route in routes}
+        ratio = _p99([took / idle[route] for route in routes for took in one.steady.busy[route]])
         yield ratio <= 5, f"a {kind}'s 99th percentile in real time is {ratio:.1f} times its idle median (5 at most)"
     if one.slowdown:
         worst = max(one.slowdown.values())
         yield worst <= _SAME_SPEED, f"with ten times the history, no read takes over {worst:.2f} times as long"
     yield one.row_bytes <= 170, f"{one.row_bytes:.0f} bytes a raw latency row (170 at most)"
-    lag = one.rollup_lag_minutes
-    yield lag <= _MOST_LAG_MINUTES, f"rollups are {lag:.1f} minutes behind ({_MOST_LAG_MINUTES} at most)"
+    rolled = "are not rolled up" if one.rollup_s is None else f"are rolled up in {one.rollup_s:.1f} s"
+    yield one.rollup_s is not None, f"{ROLLED_MINUTES} minutes of results {rolled}"
     dropped = "is not dropped" if one.expiry_s is None else f"is dropped in {one.expiry_s:.1f} s"
     yield one.expiry_s is not None, f"an expired chunk {dropped}"
 

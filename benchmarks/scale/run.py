@@ -54,7 +54,7 @@ class Figures:
     flooded: Times
     rates: Rates
     steady: Steady
-    rollup_lag_minutes: float
+    rollup_s: float | None
     expiry_s: float | None
     row_bytes: float
     slowdown: dict[str, float]  # of each read, with ten times the history
@@ -94,6 +94,7 @@ def _found(database: history.Database) -> dict[str, int]:
         "changes of state": "alerts_transition",
         "incidents": "incidents_incident",
         "findings": "findings_storedfinding",
+        "traced paths still to be searched for changes": "(SELECT DISTINCT series_id FROM trace_due) due",
         "paths in the last diagnosis": "findings_diagnosispass, generate_series(1, paths)",
     }
     return {name: database.execute(f"SELECT count(*) FROM {rows}").fetchall()[0][0] for name, rows in tables.items()}
@@ -114,7 +115,8 @@ def _measure(stack: Running, database: history.Database, hosts: int, steady_s: i
         with reading(stack.url, hosts) as flooded:
             flood_s = timed(partial(agents.flood, batches))
         in_real_time = steady(stack, agents, hosts, steady_s)
-        lag = history.rollup_lag(database, hosts)
+        found = _found(database)
+        rollup_s = history.rollup_s(stack, database, minutes[0])
     return Figures(
         hosts=hosts,
         times_real_time=60 * flooding / flood_s,
@@ -122,9 +124,9 @@ def _measure(stack: Running, database: history.Database, hosts: int, steady_s: i
         flooded=flooded,
         rates=rates,
         steady=in_real_time,
-        rollup_lag_minutes=lag,
-        found=_found(database),
-        expiry_s=history.expiry_s(stack, database),
+        rollup_s=rollup_s,
+        found=found,
+        expiry_s=history.expiry_s(stack, database, minutes[0]),
         row_bytes=history.row_bytes(database),
         slowdown=history.slowdown_with_tenfold(stack, database) if hosts <= MOST_HOSTS_WITH_HISTORY else {},
         memory_mb=max(memory, key=lambda parts: sum(parts.values()) - parts[usage.CACHE]),
