@@ -11,7 +11,6 @@ from alerts.ingest import Receipt
 from alerts.maintenance.changes import Extension
 from alerts.maintenance.wish import Wish
 from dashboard.api import accounts, incidents, names, pairs, setup, thresholds
-from dashboard.compat.archivers import api as archivers
 from probes import ondemand
 from probes.mesh.foreign.translate import Files
 from probes.results import MAX_BATCH, Result
@@ -43,8 +42,6 @@ BODIES: dict[str, Any] = {
     "edit_mesh": setup.Edit,
     "put_files": Files,
     "put_names": names.Naming,
-    "make_grid": archivers.Wish,
-    "import_batch": archivers.Batch,
 }
 _TEXT_ANSWERS = {
     "get_results": ("text/csv",),
@@ -75,6 +72,10 @@ def _describe(operation: dict[str, Any], view: str, method: str, shapes: dict[st
     answer |= {kind: {"schema": _TEXT} for kind in _TEXT_ANSWERS.get(view, ())}
     operation["responses"] = {"200": {"description": "OK", "content": answer}}
     operation["responses"] |= {str(status): {"$ref": f"#/components/responses/{status}"} for status in _ERRORS}
+    for parameter in operation["parameters"]:
+        choices = parameter["schema"].get("anyOf", [parameter["schema"]])
+        if any(choice.get("format") == "date-time" for choice in choices):
+            parameter["schema"] = {"anyOf": [*choices, {"type": "number", "description": "Unix time"}]}
     if view in BODIES:
         operation["requestBody"] = {"required": view != "acknowledge", "content": {_JSON: {"schema": shapes[view]}}}
     elif view == "put_mesh":

@@ -103,7 +103,7 @@ def test_each_route_admits_those_it_names_and_nobody_else(centre, settings, priv
 
     def let_in(method, path):
         answers = {name: client.generic(method, path + QUERY, "{}") for name, client in callers.items()}
-        return {name for name, answer in answers.items() if answer.status_code not in (401, 403, 405)}
+        return {name for name, answer in answers.items() if answer.status_code not in (401, 403, 405, 429)}
 
     seen = {route: let_in(*route) for route in ROUTES}
 

@@ -12,6 +12,7 @@ from ninja import Router
 from alerts.apply import apply_reading, by_whom, in_force
 from alerts.cells import NotFound
 from dashboard import access
+from dashboard.api.schema import BODIES
 from dashboard.api.setup import Number, Short, file_of
 from dashboard.api.wire import body_as, reply
 from dashboard.compat.archivers import exporting, groups, importing, kept, senders
@@ -118,3 +119,6 @@ def end_import(request: HttpRequest, job: str) -> HttpResponse:
         if ended := importing.end(_word(job)):
             access.audit(request, "history.import", job)
     return reply({"ended": ended})
+
+
+BODIES.update(make_grid=Wish, import_batch=Batch)
