@@ -50,7 +50,7 @@ class Cost(NamedTuple):
 
 
 @contextmanager
-def _database() -> Iterator[None]:
+def database() -> Iterator[None]:
     with tempfile.TemporaryDirectory() as folder, (data := DataDir(Path(folder) / "data")).claimed():
         supervisor = Supervisor(data.path / "logs", click.echo)
         try:
@@ -66,7 +66,9 @@ def _database() -> Iterator[None]:
 @cache
 def _diagnoser() -> Any:
     from alerts.findings.diagnoser import Diagnoser
+    from alerts.findings.process import map_large_arrays
 
+    map_large_arrays()
     return Diagnoser()
 
 
@@ -161,7 +163,7 @@ def report(feed: Feed) -> str:
 @click.command(help=__doc__)
 @click.argument("sizes", type=click.IntRange(12), nargs=-1)
 def main(sizes: tuple[int, ...]) -> None:
-    with _database():
+    with database():
         for hosts in sizes or (30, 100, 300):
             feed = Feed(hosts, time.time() // 86400 * 86400 + 3600)
             feed.write(-20, _MINUTES)

@@ -8,7 +8,6 @@ import ipaddress
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
-from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -81,12 +80,6 @@ def spells_of(traces: list[Trace]) -> list[Spell]:
     return spells
 
 
-@lru_cache(maxsize=1 << 16)
-def _hop(addresses: Hop) -> Hop:
-    """One copy of it, for the thousands of routes that cross it."""
-    return addresses
-
-
 class _Groups:
     """Union-find."""
 
@@ -113,8 +106,8 @@ def _is_address(name: str) -> bool:
 
 
 class Graph:
-    def __init__(self, traces: dict[Pair, list[Trace]]) -> None:
-        self.spells = {pair: spells_of(each) for pair, each in traces.items() if each}
+    def __init__(self, traces: Iterable[tuple[Pair, list[Trace]]]) -> None:
+        self.spells = {pair: spells_of(each) for pair, each in traces if each}
         self.parts: list[Part] = []
         self._numbers: dict[Hashable, int] = {}
         self._of_step: dict[Step, list[int]] = {}
@@ -124,27 +117,28 @@ class Graph:
             for spell in spells
             if spell.reached and spell.hops and spell.hops[-1]
         }
-        address = {name: at for name, at in seen.items() if not _is_address(name)}
-        self._hops: dict[Pair, list[list[Hop]]] = {
-            pair: [[(address.get(pair[0], pair[0]),), *map(_hop, map(tuple, spell.hops))] for spell in spells]
-            for pair, spells in self.spells.items()
-        }
+        self._address = {name: at for name, at in seen.items() if not _is_address(name)}
         self._routers, self._bundles = _Groups(), _Groups()
         before: dict[str, list[str]] = defaultdict(list)
-        for one, other in {step for routes in self._hops.values() for hops in routes for step in pairwise(hops)}:
+        for one, other in {step for pair in self.spells for hops in self._hops(pair) for step in pairwise(hops)}:
             if other[1:]:
                 self._bundles.join(other)
             if one and other:
                 before[min(other)] += one
         for addresses in before.values():
             self._routers.join(addresses)
-        self._routes = {pair: [self._parts_on(hops) for hops in routes] for pair, routes in self._hops.items()}
-        self._ends: dict[tuple[str, int], list[list[int]]] = defaultdict(list)
+        self._routes = {pair: tuple(map(self._parts_on, self._hops(pair))) for pair in self.spells}
+        self._ends: dict[tuple[str, int], list[tuple[int, ...]]] = defaultdict(list)
         for pair, routes in self._routes.items():
             if self.spells[pair][0].reached:
                 self._ends[pair[0], 0] += routes
                 self._ends[pair[1], 1] += routes
         self._usual: dict[tuple[str, int], set[int]] = {}
+
+    def _hops(self, pair: Pair) -> list[list[Hop]]:
+        """For each of its spells, from its source on."""
+        source = (self._address.get(pair[0], pair[0]),)
+        return [[source, *map(tuple, spell.hops)] for spell in self.spells[pair]]
 
     def _part(self, key: Hashable, step: Step | None, *, shared: bool = False) -> int:
         if (number := self._numbers.get(key)) is None:
@@ -157,7 +151,7 @@ class Graph:
     def step_part(self, step: Step) -> int:
         return self._numbers[step]
 
-    def _parts_on(self, hops: list[Hop]) -> list[int]:
+    def _parts_on(self, hops: list[Hop]) -> tuple[int, ...]:
         found: list[int] = []
         for step in pairwise(hops):
             if (known := self._of_step.get(step)) is None:
@@ -171,14 +165,14 @@ class Graph:
                     known.append(self._part(("out of", self._routers.root(one[0])), step, shared=True))
             found += known
         if all(hops):
-            return found
+            return tuple(found)
         # A silent hop is known only by its neighbours: the router before it, and the next address that answers.
         for index, step in enumerate(pairwise(hops)):
             if not step[1]:
                 ahead = next(((n, hop) for n, hop in enumerate(hops[index + 1 :]) if hop), None)
                 router = self._routers.root(step[0][0]) if step[0] else None
                 found.append(self._part(("between", router, ahead), step))
-        return list(set(found))
+        return tuple(set(found))
 
     def _host(self, name: str, end: int) -> int:
         number = self._part(("host", name, end), None)
@@ -198,8 +192,8 @@ class Graph:
         hosts = [self._host(pair[0], 0), self._host(pair[1], 1)]
         if self.is_traced(pair):
             parts = self._routes[pair][spell]
-            return hosts + (parts if len(set(parts)) == len(parts) else list(set(parts)))
-        begun = self._routes[pair][0] if pair in self._routes else []
+            return [*hosts, *(parts if len(set(parts)) == len(parts) else set(parts))]
+        begun = self._routes[pair][0] if pair in self._routes else ()
         return [*hosts, *self._always(pair[0], 0).union(self._always(pair[1], 1), begun)]
 
     def is_traced(self, pair: Pair) -> bool:
@@ -210,4 +204,4 @@ class Graph:
         return max(0, sum(time is None or spell.first <= time for spell in spells) - 1)
 
     def steps(self, pair: Pair, spell: int) -> list[Step]:
-        return list(pairwise(self._hops[pair][spell])) if pair in self._hops else []
+        return list(pairwise(self._hops(pair)[spell])) if pair in self.spells else []

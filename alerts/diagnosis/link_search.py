@@ -20,6 +20,7 @@ _PLAIN = 7  # of one bin or track, taken alone
 _TIMES_BACKGROUND = 4
 _SHORTLIST = 24
 _AT_ONCE = 32  # parts, each with a thousand windows, so that their scores stay in the cache
+_CROSSINGS_AT_ONCE = 200_000
 _MOST_FAULTS = 24
 _TINY = 1e-12
 
@@ -53,7 +54,7 @@ class Search:
         self.threshold = math.log(rows.parts) + _MARGIN
         self._strictness = 0.5
         self.background = self._background(self.exposure > 0)
-        self.added = np.zeros_like(self.seen)
+        self.added = np.zeros(self.seen.shape)
         self.faults: list[Fit] = []
         self._first, last = np.triu_indices(rows.bins)
         self._after = last + 1
@@ -67,7 +68,7 @@ class Search:
 
     def _background(self, cells: Flags) -> float:
         """The rate of the tracks that agree with each other, working up from the cleanest."""
-        seen, exposure = (self.seen * cells).sum(axis=1), (self.exposure * cells).sum(axis=1)
+        seen, exposure = self.seen.sum(axis=1, where=cells), self.exposure.sum(axis=1, where=cells)
         rate = self.signal.usual
         if not exposure.any():
             return rate
@@ -82,12 +83,16 @@ class Search:
 
     def _pool(self, values: Floats, tracks: Ints) -> Floats:
         """Sums by part and bin, of values that have a row for each of these tracks."""
-        place = np.full(len(self.rows.tracks), -1)
+        place = np.full(len(self.rows.tracks), -1, np.int32)
         busy = values.any(axis=1)
         place[tracks[busy]] = np.flatnonzero(busy)
-        at = place[self.rows.track_of]
-        parts, at = self.rows.part_of[at >= 0], at[at >= 0]
-        return np.array([np.bincount(parts, each[at], self.rows.parts) for each in values.T.copy()], float).T
+        sums = np.zeros((self.rows.bins, self.rows.parts))
+        for start in range(0, len(self.rows.part_of), _CROSSINGS_AT_ONCE):
+            at = place[self.rows.track_of[batch := slice(start, start + _CROSSINGS_AT_ONCE)]]
+            parts, at = self.rows.part_of[batch][at >= 0].astype(np.int64), at[at >= 0].astype(np.int64)
+            for each, total in zip(values.T, sums, strict=True):
+                total += np.bincount(parts, each[at], self.rows.parts)
+        return sums.T
 
     def _start(self) -> None:
         # Cells are weighted by how quiet they should be, so that a loud fault does not drown a faint one.
@@ -247,7 +252,7 @@ class Search:
         if not self.faults:
             return []
         if abs((background := self._background(self.added == 0)) / self.background - 1) > 0.05:
-            self.background, self.added = background, np.zeros_like(self.added)
+            self.background, self.added = background, np.zeros(self.seen.shape)
             self._start()
             for fault in self.faults:
                 self._apply(fault, 1)
@@ -270,6 +275,6 @@ class Search:
     def unexplained(self) -> Ints:
         """Tracks that are plainly bad on their own, and far worse than the faults found would make them."""
         seen, exposure = self.seen.sum(axis=1), self.exposure.sum(axis=1)
-        expected = (self.exposure * (self.background + self.added)).sum(axis=1)
+        expected = self.background * exposure + np.einsum("ij,ij->i", self.exposure, self.added)
         plain = surprise(seen, 3 * expected) > math.log(len(seen)) + _MARGIN
         return np.flatnonzero(plain & (seen >= self.signal.least * exposure))

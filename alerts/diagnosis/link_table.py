@@ -1,9 +1,10 @@
 """Probe results as columns, each row placed on the route that it took."""
 
 import math
+from array import array
 from collections import defaultdict
-from collections.abc import Iterable
-from itertools import chain, pairwise
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ Flags = NDArray[np.bool_]
 
 _MOST_BINS = 48
 _COLUMNS = 6
+_BATCH_ROWS = 100_000
 
 
 class Blocks(NamedTuple):
@@ -29,6 +31,7 @@ class Blocks(NamedTuple):
     bounds: list[int]
     rows: NDArray[Any]  # of the columns
     columns: list[NDArray[Any]]
+    levelled: Flags | None = None  # rows of which only the queue above the least delay counts
 
 
 class Table:
@@ -91,14 +94,33 @@ def _by_route(graph: Graph, ways: list[Pair], times: Floats, rows: Ints) -> list
     return [(list(numbers), rows[at]) for numbers, at in places.items() if min(numbers) >= 0]
 
 
+class Column:
+    """Some of a column's rows, copied only when they are asked for."""
+
+    def __init__(self, values: NDArray[Any], rows: NDArray[Any]) -> None:
+        self._values, self._rows, self.dtype = values, rows, values.dtype
+
+    def __getitem__(self, which: slice | NDArray[Any]) -> NDArray[Any]:
+        return self._values[self._rows[which]]
+
+
+class Batch(NamedTuple):
+    """Whole tracks. A large mesh has millions of rows, and what is worked out on the way must stay small."""
+
+    tracks: slice
+    rows: slice
+    track: Ints  # of each row, within the batch
+    starts: Ints  # of each track, within the batch
+
+
 class Rows:
-    """Sorted by track, then time."""
+    """Sorted by track, then time. It takes over the blocks' `rows`, and packs those that it keeps at the front."""
 
     def __init__(self, blocks: Blocks, graph: Graph) -> None:
         self.tracks: list[Track] = []
-        taken: list[Ints] = []
-        routes: list[list[int]] = []
-        present = set(blocks.keys)
+        at, filled = blocks.rows, 0
+        ends, parts, counts = array("q", [0]), array("i"), array("q")
+        present = set(blocks.keys) if any(round_trip for _, round_trip in blocks.keys) else set()
         for (pair, round_trip), (first, after) in zip(blocks.keys, pairwise(blocks.bounds), strict=True):
             back = pair[1], pair[0]
             if round_trip and (pair, False) in present and (back, False) in present:
@@ -111,15 +133,19 @@ class Rows:
             traced = graph.is_traced(pair) and (not round_trip or graph.is_traced(back))
             for numbers, part in split:
                 route = graph.route(pair, numbers[0])
-                routes.append(list({*route, *graph.route(back, numbers[1])}) if round_trip else route)
+                route = list({*route, *graph.route(back, numbers[1])}) if round_trip else route
+                parts.extend(route)
+                counts.append(len(route))
                 self.tracks.append(Track(pair, round_trip, traced, confirmed))
-                taken.append(part)
+                at[filled : filled + len(part)] = part
+                ends.append(filled := filled + len(part))
         self.traced = np.array([track.traced for track in self.tracks], bool)
-        lengths = np.array([len(block) for block in taken], np.int64)
-        self.starts = np.cumsum(lengths) - lengths
-        self.track = np.repeat(np.arange(len(taken)), lengths)
-        at = np.concatenate(taken or [np.zeros(0, np.int64)])
-        self.time, self.sent, self.lost, self.least_ms, self.typical_ms, self.routers = (x[at] for x in blocks.columns)
+        self._ends, numbers_of = np.array(ends), np.arange(len(self.tracks), dtype=np.int32)
+        self.track = np.repeat(numbers_of, np.diff(self._ends))
+        self.time, self.sent, self.lost, self._least_ms, self._typical_ms, self.routers = (
+            Column(column, at[:filled]) for column in blocks.columns
+        )
+        self._levelled = None if blocks.levelled is None else Column(blocks.levelled, at[:filled])
 
         self.every_s = self._usual_gap_s()
         self.bin = self._binned()
@@ -127,30 +153,54 @@ class Rows:
 
         # Which track crosses which part, sorted both ways.
         self.parts = len(graph.parts)
-        self.part_of = np.fromiter(chain.from_iterable(routes), np.int64)
-        self.track_of = np.repeat(np.arange(len(routes)), np.array([len(route) for route in routes], np.int64))
-        order = self.part_of.argsort(kind="stable")
-        self._by_part = self.track_of[order]
-        self._bounds = np.searchsorted(self.part_of[order], np.arange(self.parts + 1))
+        self.part_of = np.frombuffer(parts, np.int32)
+        self.track_of = np.repeat(numbers_of, np.array(counts, np.int64))
+        self._by_part = self.track_of[self.part_of.argsort(kind="stable")]
+        self._bounds = np.concatenate([[0], np.bincount(self.part_of, minlength=self.parts).cumsum()])
+
+    def batches(self) -> Iterator[Batch]:
+        cuts = np.searchsorted(self._ends, np.arange(0, len(self.track), _BATCH_ROWS))
+        for first, after in pairwise(np.union1d(cuts, len(self.tracks)).tolist()):
+            rows = slice(self._ends[first], self._ends[after])
+            track = self.track[rows].astype(np.int64) - first
+            yield Batch(slice(first, after), rows, track, self._ends[first:after] - rows.start)
+
+    def delays_ms(self, which: slice) -> tuple[Floats, Floats]:
+        """The least and the typical."""
+        least, typical = self._least_ms[which], self._typical_ms[which]
+        shift = 0 if self._levelled is None else np.where(self._levelled[which], least, 0)
+        return least - shift, typical - shift
 
     def _usual_gap_s(self) -> float:
-        gaps = np.diff(self.time)[self.track[1:] == self.track[:-1]]
-        return float(np.median(gaps[gaps > 0])) if gaps.any() else math.inf
+        gaps, count = np.empty(len(self.track)), 0
+        for batch in self.batches():
+            some = np.diff(self.time[batch.rows])
+            some = some[(np.diff(batch.track) == 0) & (some > 0)]
+            gaps[count : count + len(some)] = some
+            count += len(some)
+        return float(np.median(gaps[:count], overwrite_input=True)) if count else math.inf
 
-    def _binned(self) -> NDArray[np.int16]:
-        since = self.time - self.time.min(initial=math.inf)
-        bins: Floats = since // max(self.every_s, since.max(initial=0) / _MOST_BINS)
-        return bins.astype(np.int16)
+    def _binned(self) -> NDArray[np.int8]:
+        since = self.time[:]
+        since -= since.min(initial=math.inf)
+        since //= max(self.every_s, since.max(initial=0) / _MOST_BINS)
+        return since.astype(np.int8)
 
     def over(self, part: int) -> Ints:
-        return self._by_part[self._bounds[part] : self._bounds[part + 1]]
+        return self._by_part[self._bounds[part] : self._bounds[part + 1]].astype(np.int64)
 
     def on(self, tracks: Ints) -> Flags:
         chosen = np.zeros(len(self.tracks), bool)
         chosen[tracks] = True
         return chosen
 
-    def cells(self, values: Floats) -> Floats:
-        """Sums, by track and bin."""
-        size = len(self.tracks) * self.bins
-        return np.bincount(self.track * self.bins + self.bin, values, size).astype(float).reshape(-1, self.bins)
+    def cells(self, values: NDArray[Any]) -> NDArray[Any]:
+        """Sums, by track and bin. Those of small whole numbers take half the room."""
+        sums = np.empty((len(self.tracks), self.bins), np.int32 if values.itemsize <= 2 else float)
+        for batch in self.batches():
+            sums[batch.tracks] = self.batch_cells(batch, values[batch.rows])
+        return sums
+
+    def batch_cells(self, batch: Batch, values: NDArray[Any]) -> NDArray[Any]:
+        cell = batch.track * self.bins + self.bin[batch.rows]
+        return np.bincount(cell, values, len(batch.starts) * self.bins).reshape(-1, self.bins)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from alerts.diagnosis.link_table import Flags, Floats, Ints
-from alerts.diagnosis.survey import Columns, Survey, chosen, firsts
+from alerts.diagnosis.survey import Columns, Survey, firsts
 
 _SKEW_MS, _STANDING_SKEW_MS = 1, 4
 _STEP_MS = 0.3
@@ -80,17 +80,24 @@ def skewed_hosts(survey: Survey) -> Floats:
     return np.where(most > 0.4, most + negative, 0)
 
 
+def _steps(rows: Columns, skewed: Flags) -> tuple[Ints, Ints, Flags]:
+    """The rows before and after each, and whether the count of routers changed."""
+    timed = ~np.isnan(rows["least_ms"])
+    same, steps = np.diff(rows["series"][timed]) == 0, abs(np.diff(rows["least_ms"][timed]))
+    recounted = abs(np.diff(rows["routers"][timed])) > 0
+    at = np.flatnonzero(((steps > _STEP_MS) | recounted)[1:-1] & same[1:-1] & same[2:] & same[:-2]) + 1
+    row = np.flatnonzero(timed)
+    stepped = (steps[at] > 4 * np.maximum(steps[at - 1], steps[at + 1])) & ~skewed[rows["series"][row[at]]]
+    at = at[stepped | recounted[at]]
+    return row[at], row[at + 1], recounted[at]
+
+
 def moves(survey: Survey, skewed: Flags) -> Moves:
     """Changes in traces, steps in the least delay, and changes in the count of routers. `skewed` is of series."""
     layout, rows = survey.layout, survey.probes
-    rows = chosen({name: rows[name] for name in ("series", "time", "least_ms", "routers")}, ~np.isnan(rows["least_ms"]))
-    series, same, steps = rows["series"], np.diff(rows["series"]) == 0, abs(np.diff(rows["least_ms"]))
-    recounted = abs(np.diff(rows["routers"])) > 0
-    at = np.flatnonzero(((steps > _STEP_MS) | recounted)[1:-1] & same[1:-1] & same[2:] & same[:-2]) + 1
-    stepped = (steps[at] > 4 * np.maximum(steps[at - 1], steps[at + 1])) & ~skewed[series[at]]
-    at = at[stepped | recounted[at]]
-    before, after = rows["time"][at].tolist(), rows["time"][at + 1].tolist()
-    sorts: list[object] = list(zip((rows["time"][at] // 120).tolist(), recounted[at].tolist(), strict=True))
+    at, following, recounted = _steps(rows, skewed)
+    before, after = rows["time"][at].tolist(), rows["time"][following].tolist()
+    sorts: list[object] = list(zip((rows["time"][at] // 120).tolist(), recounted.tolist(), strict=True))
     traced = []
     for graph in survey.graphs.values():
         for pair, spells in graph.spells.items():
@@ -102,7 +109,7 @@ def moves(survey: Survey, skewed: Flags) -> Moves:
                 sorts.append(next((tuple(x) for x, y in zip(old.hops, new.hops, strict=False) if x and x != y), ()))
     numbers: dict[object, int] = {}
     return Moves(
-        np.concatenate([layout.pair[series[at]], layout.coded(traced)]),
+        np.concatenate([layout.pair[rows["series"][at]], layout.coded(traced)]),
         np.array(before, float),
         np.array(after, float),
         np.array([numbers.setdefault(sort, len(numbers)) for sort in sorts], np.int64),

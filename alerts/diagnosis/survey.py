@@ -1,8 +1,8 @@
 """A mesh too large to hold as Results: a few numbers from each, as columns in order of series and then time."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -31,7 +31,8 @@ class Layout:
         """`series` are test, kind, source, dest and IP version, sorted by version, source, dest and kind."""
         self.hosts = sorted({host for one in series for host in one[2:4]})
         self.number = {name: number for number, name in enumerate(self.hosts)}
-        self.pairs: list[Pair] = [(one[2], one[3]) for one in series]
+        once: dict[Pair, Pair] = {}
+        self.pairs = [once.setdefault(one[2:4], one[2:4]) for one in series]
         self.source, self.dest = (np.array([self.number[x[end]] for x in self.pairs], np.int32) for end in (0, 1))
         self.pair = self.source.astype(np.int64) * len(self.hosts) + self.dest
         tests = {name: number for number, name in enumerate(every_s)}
@@ -39,8 +40,11 @@ class Layout:
         self.every_s = np.array(list(every_s.values()), float)[self.test]
         self.one_way, self.round_trip = (np.array([x[1] == kind for x in series], bool) for kind in ("latency", "rtt"))
         self.version = np.array([one[4] for one in series], np.int8)
-        places = {one: place for place, one in enumerate(series)}
-        self.back = np.array([places.get((*x[:2], x[3], x[2], x[4]), -1) for x in series], np.int64)
+        stream = (self.test * 8 + self.version) * len(self.hosts) ** 2
+        own, back = stream + self.pair, stream + self.dest.astype(np.int64) * len(self.hosts) + self.source
+        order = own.argsort()
+        nearest = order[np.searchsorted(own, back, sorter=order).clip(0, len(own) - 1)]
+        self.back = np.where(own[nearest] == back, nearest, -1)
 
     def named(self, codes: Iterable[int]) -> list[Pair]:
         return [(self.hosts[code // len(self.hosts)], self.hosts[code % len(self.hosts)]) for code in codes]
@@ -78,10 +82,14 @@ class Survey:
         graphs = {}
         for version in np.unique(layout.version).tolist():
             some = chosen(rows, telling & (layout.version[rows["series"]] == version))
-            traces: dict[Pair, list[Trace]] = defaultdict(list)
-            columns = (some[name].tolist() for name in ("series", "time", "route", "reached"))
-            for series, time, route, reached in zip(*columns, strict=True):
-                if any(hops := self._routes.get(route, [])):
-                    traces[layout.pairs[series]].append(Trace(time, hops, reached))
-            graphs[version] = Graph(traces)
+            graphs[version] = Graph(self._by_pair(some))
         return graphs
+
+    def _by_pair(self, rows: Columns) -> Iterator[tuple[Pair, list[Trace]]]:
+        """One pair at a time, so that all the traces never exist as objects at once."""
+        bounds = [*firsts(self.layout.pair[rows["series"]]).tolist(), len(rows["time"])]
+        times, routes, reached = (memoryview(rows[name]) for name in ("time", "route", "reached"))
+        for first, after in pairwise(bounds):
+            found = ((at, self._routes.get(routes[at], [])) for at in range(first, after))
+            traces = [Trace(times[at], hops, bool(reached[at])) for at, hops in found if any(hops)]
+            yield self.layout.pairs[rows["series"][first]], traces

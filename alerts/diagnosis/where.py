@@ -24,15 +24,18 @@ def locate(results: Sequence[Result]) -> list[Located]:
 
 
 def locate_in(table: Table) -> list[Located]:
-    return locate_blocks(table.blocks(), Graph(table.traces))
+    return locate_blocks(table.blocks(), Graph(table.traces.items()))
 
 
 def locate_blocks(blocks: Blocks, graph: Graph) -> list[Located]:
     rows = Rows(blocks, graph)
     if not rows.tracks:
         return []
-    signals = (signal(rows) for signal in (link_signals.loss, link_signals.delay))
-    return [one for each in signals if each.amount.any() for one in report(Search(rows, graph.parts, each), graph)]
+    return [one for measure in (link_signals.loss, link_signals.delay) for one in _search(rows, graph, measure(rows))]
+
+
+def _search(rows: Rows, graph: Graph, signal: link_signals.Signal) -> list[Located]:
+    return report(Search(rows, graph.parts, signal), graph) if signal.amount.any() else []
 
 
 def _tables(results: Iterable[Result]) -> list[tuple[int | None, Table]]:
@@ -55,7 +58,7 @@ def common_links(
     bad, at = set(bad_pairs), time.timestamp() if time else None
     good, links = set(good_pairs) - bad, []
     for _, table in _tables(one for one in results if one.kind == "trace"):
-        graph = Graph(table.traces)
+        graph = Graph(table.traces.items())
         traced = [pair for pair in bad if graph.is_traced(pair)] or list(bad & graph.spells.keys())
         crossed = Counter(part for pair in traced for part in graph.route(pair, graph.spell_at(pair, at)))
         cleared = {

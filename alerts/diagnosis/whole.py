@@ -147,22 +147,22 @@ class Whole:
             wanted &= ~(layout.touching(one.hosts)[series] & (time >= start - margin_s) & (time <= end + margin_s))
         for burst in bursts:
             wanted &= abs(time - burst.timestamp()) > margin_s
-        least_ms, typical_ms = rows["least_ms"], rows["typical_ms"]
+        flat = None
         if levelled:
             codes = layout.coded(levelled)
             level = np.isin(layout.pair, codes) | (layout.round_trip & np.isin(layout.pair, self._both_ways(codes)))
-            shift = np.where(level[series], least_ms, 0)  # only the queue above the least delay is left
-            least_ms, typical_ms = least_ms - shift, typical_ms - shift
+            flat = level[series]
 
         # Several tests of one pair and kind make one block.
-        block = np.cumsum(np.diff(layout.pair * 2 + layout.round_trip, prepend=-1) != 0)
+        block = np.cumsum(np.diff(layout.pair * 2 + layout.round_trip, prepend=-1) != 0, dtype=np.int32)
         at = np.flatnonzero(wanted).astype(np.int32)
         if len(np.unique(block[self._probing])) < self._probing.sum():
             at = at[np.lexsort((time[at], block[series[at]]))]
+        del wanted
         starts = firsts(block[series[at]])
         keys = [(layout.pairs[x], bool(layout.round_trip[x])) for x in series[at[starts]].tolist()]
-        columns = [time, rows["sent"], rows["lost"], least_ms, typical_ms, rows["routers"]]
-        blocks = Blocks(keys, [*starts.tolist(), len(at)], at, columns)
+        columns = [time, rows["sent"], rows["lost"], rows["least_ms"], rows["typical_ms"], rows["routers"]]
+        blocks = Blocks(keys, [*starts.tolist(), len(at)], at, columns, flat)
         return [replace(x, ip_version=version) for x in locate_blocks(blocks, self._survey.graphs[version])]
 
     def _own_loss(self) -> Flags:

@@ -1,20 +1,20 @@
 """One pass: read the recent results, diagnose them, and bring the stored findings up to date."""
 
-import gc
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import datetime, timedelta
 
 import msgspec
 from django.db import transaction
 
+from alerts.collector import collector_paused
 from alerts.diagnosis.diagnose import diagnose
 from alerts.diagnosis.finding import Finding
 from alerts.diagnosis.whole import Whole
 from alerts.findings import keeping
 from alerts.findings.life import Life, Moment, advance
 from alerts.findings.models import DiagnosisPass
+from alerts.findings.process import release_memory
 from alerts.findings.recent import Recent
 from alerts.findings.watch import Watcher, failing_hosts, newest_of
 from alerts.findings.window import WINDOW_S, Scope, Window
@@ -29,16 +29,6 @@ MOST_READ_WHOLE = 100_000  # results in a window. Beyond that they are screened 
 
 _REST_FACTOR, _LONGEST_REST_S = 5, 60
 _REMEMBER = timedelta(hours=1)  # closed findings, which may reopen
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """A pass makes millions of containers that live until it ends, and the collector would walk them many times."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.enable()
 
 
 class Diagnoser:
@@ -71,8 +61,9 @@ class Diagnoser:
         hosts = {host.name: host for host in Host.objects.filter(name__in=catalog.mesh.hosts)}
         facts = {name: msgspec.convert(host.facts, Facts) for name, host in hosts.items() if host.facts}
         window = Window(scope, scope.blanks(lives, now), now)
-        with _collector_paused():
+        with collector_paused():
             found, results, newest = self._diagnose(window, facts)
+        release_memory()
         watcher = Watcher(scope, newest, now)
         found = list(self._believed(found, results, lives, hosts, now))
         at = Moment(

@@ -3,7 +3,7 @@
 import numpy as np
 
 from alerts.diagnosis.link_table import Flags, Floats
-from alerts.diagnosis.survey import Columns, Layout, Survey, chosen
+from alerts.diagnosis.survey import Columns, Layout, Survey
 from alerts.findings.window import Blank, Scope, Window, span_s
 from probes.storage import columns
 from probes.storage.tables import TABLE_OF
@@ -27,13 +27,14 @@ class Recent:
         tables = np.array([TABLE_OF[info.kind].name for info in series])
         self._members = {table: tables == table for table in columns.FIELDS}
         self._kept: dict[str, Columns] = {}
+        self._aside: dict[str, tuple[Flags, Columns]] = {}  # blanked for one pass: where they were not, and the rows
         self._routes: dict[int, list[list[str]]] = {}
 
     def survey(self, window: Window) -> Survey:
         for table in self._members:
             self._update(table, window.now.timestamp())
         self._update_routes()
-        probes, traces, runs = (self._without(self._kept[table], window.blanks) for table in columns.FIELDS)
+        probes, traces, runs = (self._without(table, window.blanks) for table in columns.FIELDS)
         return Survey(self._layout, probes, traces, runs, self._routes)
 
     def newest(self, survey: Survey) -> dict[int, float]:
@@ -48,20 +49,35 @@ class Recent:
         return dict(zip(self._ids.tolist(), newest.tolist(), strict=True))
 
     def _update(self, table: str, now: float) -> None:
-        starts, kept = now - self._span_s, self._kept.pop(table, None)
+        starts, kept = now - self._span_s, self._take(table)
         new = None if kept is None else self._missing(table, kept, starts, now)
         if kept is None or new is None:
             kept, new = None, columns.since(table, float(starts[self._members[table]].min(initial=now)))
         new["series"] = self._place[np.minimum(new["series"], len(self._place) - 1)]
+        _narrow(new)
         known = new["series"] >= 0
         if kept:
             known = np.concatenate([np.ones(len(kept["time"]), bool), known])
             new = {name: np.concatenate([kept.pop(name), new[name]]) for name in new}
-        wanted = np.flatnonzero(known & (new["time"] >= starts[new["series"]]))
-        # One key, since a stable sort then only has to merge the new rows in.
-        since = new["time"][wanted] - starts.min(initial=now)
-        order = wanted[np.argsort(new["series"][wanted] * (since.max(initial=0) + 1) + since, kind="stable")]
+        known &= new["time"] >= starts[new["series"]]
+        # One key, since a stable sort then only has to merge the new rows in. Those not wanted go to the end.
+        key = new["time"] - starts.min(initial=now)
+        key += new["series"] * (key.max(initial=0) + 1)
+        key[~known] = np.inf
+        order = key.argsort(kind="stable")[: known.sum()]
+        del key
         self._kept[table] = {name: new.pop(name)[order] for name in list(new)}
+
+    def _take(self, table: str) -> Columns | None:
+        """All that is kept of it, with what the last pass set aside back in its place."""
+        kept = self._kept.pop(table, None)
+        if kept and table in self._aside:
+            wanted, aside = self._aside.pop(table)
+            for name, column in aside.items():
+                whole = np.empty(len(wanted), column.dtype)
+                whole[wanted], whole[~wanted] = kept[name], column
+                kept[name] = whole
+        return kept
 
     def _missing(self, table: str, kept: Columns, starts: Floats, now: float) -> Columns | None:
         """New results, and late ones, which can only lie in a gap. None if reading everything would be quicker."""
@@ -89,7 +105,9 @@ class Recent:
         if unknown := [at for key, at in zip(keys.tolist(), first, strict=True) if key and key not in self._routes]:
             self._routes |= columns.routes(self._ids[traces["series"][unknown]], traces["time"][unknown])
 
-    def _without(self, rows: Columns, blanks: list[Blank]) -> Columns:
+    def _without(self, table: str, blanks: list[Blank]) -> Columns:
+        """The rows left out are set aside, so that the others are not held twice."""
+        rows = self._kept[table]
         wanted: Flags = np.ones(len(rows["time"]), bool)
         oldest = rows["time"].min(initial=np.inf)
         for blank in (blank for blank in blanks if blank.end > oldest):
@@ -100,4 +118,16 @@ class Recent:
             twin, time = self._twin[rows["series"][twinned]], rows["time"][twinned]
             order = np.lexsort((time, twin))
             wanted[twinned[order[1:][(np.diff(twin[order]) == 0) & (np.diff(time[order]) == 0)]]] = False
-        return chosen(rows, wanted)
+        if not wanted.all():
+            self._aside[table] = wanted, {name: column[~wanted] for name, column in rows.items()}
+            for name in rows:
+                rows[name] = rows[name][wanted]
+        return rows
+
+
+def _narrow(rows: Columns) -> None:
+    """Half the bytes, where that loses nothing."""
+    if "sent" in rows and max(rows["sent"].max(initial=0), rows["lost"].max(initial=0)) < 2**15:
+        rows["sent"], rows["lost"] = rows["sent"].astype(np.int16), rows["lost"].astype(np.int16)
+    if "routers" in rows and not (rows["routers"] > 2**11).any():
+        rows["routers"] = rows["routers"].astype(np.float16)

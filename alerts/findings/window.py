@@ -48,9 +48,9 @@ class Scope:
         self.catalog = catalog
         self.tests = {name: x for name, x in catalog.mesh.tests.items() if x.kind in (*PROBES, "trace", "throughput")}
         self.series = [info for name in self.tests for info in catalog.active_by_test[name]]
-        self._of_pair: dict[Pair, list[SeriesInfo]] = defaultdict(list)
+        self._from: dict[str, dict[str, tuple[SeriesInfo, ...]]] = defaultdict(dict)  # by source, then dest
         for info in self.series:
-            self._of_pair[info.source, info.dest].append(info)
+            self._from[info.source][info.dest] = (*self._from[info.source].get(info.dest, ()), info)
         self.twins = self._twins()
         self.beat_s = min([_SLOWEST_BEAT_S, *(x.every_s for x in self.tests.values() if x.kind in PROBES)])
         self.longest = timedelta(seconds=max(map(span_s, self.tests.values()), default=WINDOW_S))
@@ -58,13 +58,13 @@ class Scope:
         self._moves = list(self._moved_hosts()) if catalog.revision else []
 
     def on(self, pairs: Iterable[Pair]) -> list[SeriesInfo]:
-        return [info for pair in pairs for info in self._of_pair.get(pair, ())]
+        return [info for source, dest in pairs for info in self._from[source].get(dest, ())]
 
     def _twins(self) -> dict[int, int]:
         """Series -> the first of those that one result from perfSONAR may be stored in. It must count only once."""
         hosts, twins = self.catalog.mesh.hosts, dict[int, int]()
-        for (source, dest), series in self._of_pair.items():
-            if len(series) > 1 and not (hosts[source].agent and hosts[dest].agent):
+        for series in (series for by_dest in self._from.values() for series in by_dest.values()):
+            if len(series) > 1 and not (hosts[series[0].source].agent and hosts[series[0].dest].agent):
                 for info in series:
                     alike = [x.id for x in series if (x.kind, x.ip_version) == (info.kind, info.ip_version)]
                     twins |= {info.id: alike[0]} if len(alike) > 1 else {}

@@ -16,6 +16,7 @@ Fields = Mapping[str, tuple[str, str]]  # name -> SQL that is never NULL, and it
 _BINARY = {"int4": ">i4", "int8": ">i8", "float4": ">f4", "float8": ">f8", "bool": "?"}
 _HEADER_BYTES = 19
 _BATCH_BYTES = 4_000_000
+_ROUTES_AT_ONCE = 5000
 _KEY: Fields = {"series": ("series_id", "int4"), "time": ("date_part('epoch', ts)", "float8")}
 
 # Table -> what diagnosis screens by. A result that failed has sent nothing, and has no route and no rate.
@@ -84,12 +85,16 @@ def within(table: str, series: NDArray[Any], after: NDArray[Any], before: NDArra
 def routes(series: NDArray[Any], times: NDArray[Any]) -> dict[int, list[list[str]]]:
     """The hops of these traces, by their `route`."""
     decode = msgspec.json.Decoder(list[list[str]]).decode
+    known: dict[tuple[str, ...], list[str]] = {}  # many routes share each hop, and one copy of it will do
+    found = {}
     with connection.cursor() as cursor:
-        cursor.execute(
-            f"""SELECT {FIELDS["trace"]["route"][0]}, body ->> 'hops' FROM unnest(%s::int[], %s::float8[]) w(id, at),
-                LATERAL (SELECT body FROM trace WHERE series_id = w.id AND ts = to_timestamp(w.at) OFFSET 0) found""",
-            [array_parameter(series.tolist(), "int"), array_parameter(times.tolist(), "float8")],
-        )
-        # Many routes share each hop, and one copy of it will do.
-        known: dict[tuple[str, ...], list[str]] = {}
-        return {key: [known.setdefault(tuple(hop), hop) for hop in decode(hops)] for key, hops in cursor.fetchall()}
+        for first in range(0, len(series), _ROUTES_AT_ONCE):
+            some = slice(first, first + _ROUTES_AT_ONCE)
+            cursor.execute(
+                f"""SELECT {FIELDS["trace"]["route"][0]}, body ->> 'hops'
+                    FROM unnest(%s::int[], %s::float8[]) w(id, at), LATERAL (
+                      SELECT body FROM trace WHERE series_id = w.id AND ts = to_timestamp(w.at) OFFSET 0) found""",
+                [array_parameter(series[some].tolist(), "int"), array_parameter(times[some].tolist(), "float8")],
+            )
+            found |= {key: [known.setdefault(tuple(x), x) for x in decode(hops)] for key, hops in cursor.fetchall()}
+    return found

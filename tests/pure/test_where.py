@@ -5,6 +5,7 @@ from itertools import permutations
 import pytest
 from msgspec.structs import replace
 
+from alerts.diagnosis import link_search, link_table
 from alerts.diagnosis.diagnose import diagnose
 from alerts.diagnosis.finding import Link
 from alerts.diagnosis.where import common_links, locate, locate_in
@@ -47,6 +48,19 @@ def across(amount, start=0, end=99):
 
 def test_nothing_is_found_in_nothing_or_in_health():
     assert locate([]) == locate(mesh()) == []
+
+
+@pytest.mark.parametrize("fault", ["lost", "queue", "shift"])
+def test_the_size_of_batches_changes_nothing(monkeypatch, fault):
+    results = mesh(**{fault: across(6, 12)})
+    at_once = locate(results)
+    monkeypatch.setattr(link_table, "_BATCH_ROWS", 40)
+    monkeypatch.setattr(link_search, "_CROSSINGS_AT_ONCE", 7)
+
+    assert [one.suspects for one in at_once] == [MIDDLE]
+    assert [(x.suspects, x.pairs, x.since, x.evidence) for x in locate(results)] == [
+        (x.suspects, x.pairs, x.since, x.evidence) for x in at_once
+    ]
 
 
 @pytest.mark.parametrize(("start", "end", "until"), [(0, 99, None), (12, 99, None), (8, 17, at(17))])

@@ -6,6 +6,7 @@ from django.core.management.base import BaseCommand, CommandError, CommandParser
 from django.db import connection
 from django.utils import timezone
 
+from alerts.findings import process
 from alerts.findings.diagnoser import Diagnoser
 from alerts.health import parts
 
@@ -26,6 +27,8 @@ class Command(BaseCommand):
             if (part := parts.diagnosis(timezone.now())).word != "OK":
                 raise CommandError(part.text)
             return
+        process.give_way()
+        process.map_large_arrays()
         diagnoser = Diagnoser()
         while True:
             try:
