@@ -12,6 +12,7 @@ from pathlib import Path
 import msgspec
 
 from probes.addresses import resolve
+from probes.agent.centre_clock import WORST_CLOCK_S, CentreClock, boot_id
 from probes.agent.messages import CheckIn, CheckInReply, Listening, Plan
 from probes.agent.spool import Spool
 from probes.agent.survey import survey
@@ -23,16 +24,8 @@ from probes.version import __version__
 
 log = logging.getLogger(__name__)
 
-_WORST_CLOCK_S = 5
 _SURVEY_S = 60
 _LEAST_FREE_BYTES = 1_000_000
-
-
-def _clock_id() -> str:
-    """The same for all containers and namespaces on one kernel, which share its clock."""
-    with suppress(OSError):
-        return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
-    return ""
 
 
 class Link:
@@ -42,8 +35,8 @@ class Link:
         self._complaint = ""
         self._survey_due = 0.0
         self.plan = Plan()
-        self.clock_offset_s = 0.0  # the centre's clock minus ours
-        self.status = CheckIn(agent_version=__version__, clock_id=_clock_id())
+        self.clock = CentreClock(plan_file.parent)
+        self.status = CheckIn(agent_version=__version__, clock_id=boot_id())
         self._status_lock = threading.Lock()
 
     def report(self, **changes: bool | Listening) -> None:
@@ -71,7 +64,7 @@ class Link:
 
     def _own_problem(self) -> str | None:
         """What would keep this host's results from the grid, though it checks in."""
-        if abs(offset_s := self.clock_offset_s) > _WORST_CLOCK_S:
+        if abs(offset_s := self.clock.offset_s()) > WORST_CLOCK_S:
             return f"its clock is {format_seconds(abs(offset_s))} {'slow' if offset_s > 0 else 'fast'}"
         with suppress(OSError):
             if shutil.disk_usage(self._plan_file.parent).free < _LEAST_FREE_BYTES:
@@ -86,13 +79,13 @@ class Link:
         return survey(addresses)
 
     def check_in(self) -> None:
-        status, asked = msgspec.structs.replace(self.status, plan_version=self.plan.version), time.time()
+        status, asked = msgspec.structs.replace(self.status, plan_version=self.plan.version), time.monotonic()
         if problem := self._own_problem():
             listening = msgspec.structs.replace(status.listening, problem=problem)
             status = msgspec.structs.replace(status, listening=listening)
         if self.plan.addresses and time.monotonic() >= self._survey_due:
             status = msgspec.structs.replace(status, facts=self._survey())
-            asked = time.time()
+            asked = time.monotonic()
         try:
             reply = msgspec.convert(self._centre.call("POST", "agent/check-in", status), CheckInReply)
         except CentreError as error:
@@ -101,8 +94,8 @@ class Link:
             raise
         if status.facts:
             self._survey_due = time.monotonic() + _SURVEY_S
-        if (took_s := time.time() - asked) < 1:
-            self.clock_offset_s = reply.time - asked - took_s / 2
+        if (took_s := time.monotonic() - asked) < 1:
+            self.clock.learn(reply.time + took_s / 2)
         with suppress(OSError):
             os.utime(self._plan_file)  # its age tells a health check when the centre last answered
         if reply.plan:

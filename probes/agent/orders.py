@@ -8,6 +8,7 @@ from datetime import UTC, datetime, timedelta
 from msgspec.structs import replace
 
 from probes.addresses import resolve
+from probes.agent.centre_clock import booted, has_stepped
 from probes.agent.link import Link
 from probes.agent.messages import Order, Task
 from probes.agent.spool import Spool
@@ -40,7 +41,7 @@ class Orders:
 
     def carry_out(self, order: Order) -> None:
         task = self._task_for(order)
-        wait_s = order.start - time.time() - self._link.clock_offset_s
+        wait_s = order.start - time.time() - self._link.clock.offset_s()
         if task is None:
             log.warning("run %d is not between hosts of this host's plan", order.run)
             return
@@ -48,6 +49,7 @@ class Orders:
             log.warning("run %d came outside its slot", order.run)
             return
         result: Result | None
+        was_booted = booted()
         try:
             task = admitted(task, self._policy)
             if isinstance(task.spec, ThroughputSpec):
@@ -61,9 +63,11 @@ class Orders:
             # A server's word is dated after the client's attempts, so that its reason is the one shown.
             later = timedelta(seconds=0 if task.leads else min(20, max(0, wait_s) + order.end - order.start))
             result = task.label(failure(task.spec.kind, error, time=datetime.now(UTC) + later))
-        if result and not self._stopping.is_set():  # a tool that we killed has not failed
+        if has_stepped(was_booted):
+            log.warning("run %d is void: this host's clock was stepped meanwhile", order.run)
+        elif result and not self._stopping.is_set():  # a tool that we killed has not failed
             # On the centre's clock, like its slot, or the centre would not match the two.
-            dated = (result.time or datetime.now(UTC)) + timedelta(seconds=self._link.clock_offset_s)
+            dated = (result.time or datetime.now(UTC)) + timedelta(seconds=self._link.clock.offset_s())
             self._spool.add([replace(result, time=dated, run=order.run if order.task else None)])
 
     def _in_slot(self, task: Task, spec: ThroughputSpec, wait_s: float, length_s: float) -> Result | None:

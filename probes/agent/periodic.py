@@ -7,6 +7,7 @@ import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from datetime import UTC, datetime
 
+from probes.agent.centre_clock import CentreClock, booted, has_stepped
 from probes.agent.messages import Plan, Task
 from probes.agent.spool import Spool
 from probes.agent.tasks import admitted, measure
@@ -21,8 +22,8 @@ _SPREAD_S_PER_TASK = 0.5
 
 
 class Periodic:
-    def __init__(self, spool: Spool, policy: Policy) -> None:
-        self._spool, self._policy = spool, policy
+    def __init__(self, spool: Spool, policy: Policy, clock: CentreClock) -> None:
+        self._spool, self._policy, self._clock = spool, policy, clock
         self._tasks: frozenset[Task] = frozenset()
 
     def follow(self, plan: Plan) -> None:
@@ -51,6 +52,7 @@ class Periodic:
     def _measure(self, task: Task, stopping: threading.Event) -> None:
         if task not in self._tasks or stopping.is_set():
             return
+        was_booted = booted()
         try:
             result = measure(admitted(task, self._policy), self._policy)
         except ProbeError as error:
@@ -58,5 +60,5 @@ class Periodic:
         except Exception:
             log.exception("test %s to %s broke", task.test, task.dest)
             return
-        if not stopping.is_set():  # a tool that we killed has not failed
-            self._spool.add([result])
+        if not stopping.is_set() and not has_stepped(was_booted):  # a tool that we killed has not failed
+            self._spool.add([self._clock.redate(result)])

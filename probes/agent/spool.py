@@ -5,10 +5,12 @@ import sqlite3
 import threading
 from collections import deque
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
+from probes.agent.reserve import Reserve
 from probes.errors import MeshglassError
 from probes.results import Result
 
@@ -42,11 +44,12 @@ class Spool:
             self._db.execute("PRAGMA journal_mode = WAL")
             if version == 0:
                 self._db.executescript(_SCHEMA)
-        except sqlite3.Error as error:
+            self._reserve = Reserve(path.with_suffix(".reserve"))
+        except (sqlite3.Error, OSError) as error:
             raise MeshglassError(f"cannot open the spool {path}: {error}") from error
 
     def add(self, results: Iterable[Result]) -> None:
-        """If the disk refuses them, they wait in memory for the next call."""
+        """If the disk refuses them, they go to the reserve. What that has no room for waits in memory."""
         with self._lock:
             self._unwritten.extend(map(msgspec.json.encode, results))
             if not self._unwritten:
@@ -56,7 +59,10 @@ class Spool:
                     self._db.executemany("INSERT INTO result (body) VALUES (?)", zip(self._unwritten))
                     dropped = self._trim("result", self._max_results)
             except sqlite3.Error as error:
-                log.error("cannot write the spool (%s); %d results wait in memory", error, len(self._unwritten))
+                for _ in range(self._reserve.add(list(self._unwritten))):
+                    self._unwritten.popleft()
+                where = f"{len(self._unwritten)} results wait in memory" if self._unwritten else "using its reserve"
+                log.error("cannot write the spool (%s); %s", error, where)
                 return
             self._unwritten.clear()
         if dropped:
@@ -72,9 +78,14 @@ class Spool:
         return self._db.execute(oldest, [max(0, excess)]).rowcount
 
     def newest(self) -> dict[int, bytes]:
-        """One batch, newest first: after an outage the grid is right before the history is."""
+        """One batch, newest first: after an outage the grid is right before the history is.
+
+        The reserve goes before all that, under negative ids, since only it can be emptied on a full disk.
+        """
         batch, size = {}, 0
         with self._lock:
+            if reserved := self._reserve.oldest(_BATCH_RESULTS, _BATCH_BYTES):
+                return {-position: body for position, body in reserved.items()}
             rows = self._db.execute("SELECT id, body FROM result ORDER BY id DESC LIMIT ?", [_BATCH_RESULTS])
             for row_id, body in rows.fetchall():
                 if size > _BATCH_BYTES:
@@ -84,8 +95,20 @@ class Spool:
 
     def settle(self, ids: Iterable[int], rejected: Mapping[int, str]) -> None:
         """Forget what the centre has answered for. What it rejected is set aside, with its reason."""
+        ids = list(ids)
+        if ids and ids[0] < 0:
+            self._settle_reserved(-min(ids), rejected)
+            return
         with self._lock, self._db:
             keep = "INSERT INTO rejected (body, reason) SELECT body, ?2 FROM result WHERE id = ?1"
             self._db.executemany(keep, rejected.items())
             self._db.executemany("DELETE FROM result WHERE id = ?", zip(ids))
             self._trim("rejected", _MAX_REJECTED)
+
+    def _settle_reserved(self, until: int, rejected: Mapping[int, str]) -> None:
+        with self._lock:
+            bodies = self._reserve.oldest(_BATCH_RESULTS, _BATCH_BYTES) if rejected else {}
+            with suppress(sqlite3.Error), self._db:  # the disk may still be full
+                aside = [(bodies[-key], reason) for key, reason in rejected.items()]
+                self._db.executemany("INSERT INTO rejected (body, reason) VALUES (?, ?)", aside)
+            self._reserve.forget(until)

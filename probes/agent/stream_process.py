@@ -15,6 +15,7 @@ from pathlib import Path
 import msgspec
 import uvloop
 
+from probes.agent.centre_clock import CentreClock
 from probes.agent.messages import Listening, Plan, Task
 from probes.agent.responder import Responder
 from probes.agent.spool import Spool
@@ -33,8 +34,8 @@ _RETRY_SAVING_S = 5
 
 
 class Streams:
-    def __init__(self, spool: Spool, policy: Policy) -> None:
-        self._spool, self._policy = spool, policy
+    def __init__(self, spool: Spool, policy: Policy, clock: CentreClock) -> None:
+        self._spool, self._policy, self._clock = spool, policy, clock
         self._pacer = Pacer()
         self._responder = Responder(self._pacer, policy)
         self._running: dict[Task, asyncio.Task[None]] = {}
@@ -61,7 +62,7 @@ class Streams:
         await run_stream(task, spec, self._pacer, self._policy, self._emit)
 
     def _emit(self, result: Result) -> None:
-        self._results.append(result)
+        self._results.append(self._clock.redate(result))
         self._unsaved.set()
 
     async def save(self) -> None:
@@ -77,10 +78,10 @@ class Streams:
             await self.save()
 
 
-async def _main(spool: Spool, policy: Policy) -> None:
+async def _main(spool_file: Path, policy: Policy) -> None:
     plans = asyncio.StreamReader(limit=2**28)
     await asyncio.get_running_loop().connect_read_pipe(lambda: asyncio.StreamReaderProtocol(plans), sys.stdin)
-    streams, plan, reported = Streams(spool, policy), Plan(), None
+    streams, plan, reported = Streams(Spool(spool_file), policy, CentreClock(spool_file.parent)), Plan(), None
     saving = asyncio.create_task(streams.keep_saving())
     while True:
         # With no new plan, follow the old one again: names and interfaces may have changed.
@@ -103,4 +104,4 @@ if __name__ == "__main__":
     gc.set_threshold(50_000)  # by default, every few sessions set off a collection
     spool_file, first_port, end_port, policy_file = sys.argv[1:]
     use_test_ports(range(int(first_port), int(end_port)))
-    uvloop.run(_main(Spool(Path(spool_file)), Policy.load(policy_file) if policy_file else Policy()))
+    uvloop.run(_main(Path(spool_file), Policy.load(policy_file) if policy_file else Policy()))

@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 from msgspec.structs import replace
 
 from probes.addresses import ip_version_of, resolve
+from probes.agent.centre_clock import booted, has_stepped
 from probes.agent.messages import Task
 from probes.agent.tasks import admitted
 from probes.errors import ProbeError
@@ -50,6 +51,7 @@ async def run_stream(
     task: Task, spec: LatencySpec, pacer: Pacer, policy: Policy, emit: Callable[[Result], None]
 ) -> None:
     async def run_interval(start: float, end: float, earlier: list[asyncio.Task[None]]) -> None:
+        was_booted = booted()
         try:
             allowed = admitted(task, policy, await resolved(task.peer, task.ip_version))
             results = await _measure_interval(allowed, spec, pacer, start, end)
@@ -59,7 +61,7 @@ async def run_stream(
         if earlier and results[-1].outcome == "measured":
             # After a cut, the session that saw it may still be waiting on TCP. Out of order, it would go unjudged.
             await asyncio.wait(earlier, timeout=max(task.every_s, _ORDERING_WAIT_S))
-        for result in results:
+        for result in () if has_stepped(was_booted) else results:
             emit(task.label(result))
 
     async with asyncio.TaskGroup() as sessions:
@@ -71,8 +73,13 @@ async def run_stream(
             end = interval_end(task, start)
             unfinished = [session for session in unfinished if not session.done()]
             unfinished.append(sessions.create_task(run_interval(start, end, unfinished.copy())))
+            was_booted = booted()
             await asyncio.sleep(end - _SETUP_S - time.time())
             start = end
+            if has_stepped(was_booted):  # after a step back they would wait until their end came round again
+                for session in unfinished:
+                    session.cancel()
+                start = 0
 
 
 async def _measure_interval(task: Task, spec: LatencySpec, pacer: Pacer, start: float, end: float) -> list[Result]:

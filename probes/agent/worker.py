@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import msgspec
 from celery import Celery, bootsteps, signals
@@ -45,9 +46,10 @@ class Agent:
         self._link = Link(centre, spool, data / "plan.json", self._follow)
         settings = [data / "spool.sqlite3", test_ports.start, test_ports.stop, policy_file or ""]
         self._streams = StreamKeeper(settings, lambda ports: self._link.report(listening=ports))
-        self._periodic = Periodic(spool, policy)
+        self._periodic = Periodic(spool, policy, self._link.clock)
         self._orders = Orders(self._link, spool, policy, self._stopping)
         self._broker: Broker | None = None
+        self._ca_file = centre.ca_file
         self._restart = False
 
     def _follow(self, plan: Plan) -> None:
@@ -86,7 +88,7 @@ class Agent:
             os.execv(sys.executable, sys.orig_argv)
 
     def _work(self, broker: Broker) -> None:
-        app = make_app(broker)
+        app = make_app(broker, self._ca_file)
 
         @app.task(name=ORDER_TASK)
         def carry_out(order: dict[str, Any]) -> None:
@@ -115,8 +117,18 @@ def _connection_step(report: Callable[[bool], None]) -> type:
     return ReportConnection
 
 
-def make_app(broker: Broker) -> Celery:
-    app = Celery("meshglass-agent", broker=broker.url, fixups=[])  # no fixups: they would load Django
+def _verifying(url: str, ca_file: str | None) -> str:
+    """Whatever the centre's own URL says, an agent checks Redis's certificate and name."""
+    parts = urlsplit(url)
+    if parts.scheme != "rediss":
+        return url
+    options = dict(parse_qsl(parts.query)) | {"ssl_cert_reqs": "required", "ssl_check_hostname": "true"}
+    return parts._replace(query=urlencode(options | ({"ssl_ca_certs": ca_file} if ca_file else {}))).geturl()
+
+
+def make_app(broker: Broker, ca_file: str | None = None) -> Celery:
+    url = _verifying(broker.url, ca_file)
+    app = Celery("meshglass-agent", broker=url, fixups=[])  # no fixups: they would load Django
     app.conf.update(
         broker_transport_options={"global_keyprefix": broker.key_prefix},
         broker_connection_max_retries=None,

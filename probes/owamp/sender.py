@@ -14,6 +14,7 @@ from probes.owamp.udp import clear_errors, mark_departures, report_errors
 # A tick is about a quarter of a stream's mean gap: one to five of these.
 _TICK_NS, _MOST_TICKS = 5_000_000, 5
 _PLANNED_AT_ONCE = 1000  # packets of one sender
+_LONGEST_WAIT_S = 0.5  # a timer set while the clock was stepped back would otherwise hold up every sender
 _WIRE_MASK, _pack = clock.WIRE_MASK, wire.PACKET.pack
 
 
@@ -119,7 +120,7 @@ class Pacer:
         self._wakes_at = self._ticks[0]
         # A little late, as some timers count whole milliseconds and would fire before the tick.
         wait_s = max(0, self._wakes_at * _TICK_NS - time_ns()) / 1e9 + 0.002
-        self._timer = asyncio.get_running_loop().call_later(wait_s, self._send_due)
+        self._timer = asyncio.get_running_loop().call_later(min(wait_s, _LONGEST_WAIT_S), self._send_due)
 
     def _send_due(self) -> None:
         now, self._timer = time_ns() // _TICK_NS, None

@@ -8,10 +8,12 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
-from probes.agent import orders
+from probes.agent import centre_clock, orders
 from probes.agent import spool as spool_module
+from probes.agent.centre_clock import CentreClock, booted, has_stepped
 from probes.agent.link import Link
 from probes.agent.messages import Order, Plan, Task
+from probes.agent.reserve import Reserve
 from probes.agent.spool import Spool
 from probes.client import CentreError
 from probes.errors import MeshglassError
@@ -61,7 +63,28 @@ def test_a_full_spool_drops_its_oldest(tmp_path):
     assert waiting(spool) == numbered(5, 4, 3)
 
 
-def test_results_wait_in_memory_while_the_disk_refuses_them(spool):
+def test_what_a_full_disk_refuses_outlives_the_process_and_is_uploaded_meanwhile(spool, tmp_path):
+    spool._db.execute("PRAGMA query_only = on")
+    spool.add(numbered(1, 2))
+
+    assert waiting(Spool(tmp_path / "spool")) == numbered(1, 2)
+    Link(Answers({"rejected": [{"index": 0, "error": "no"}]}), spool, tmp_path / "plan", None).upload(1)
+    assert waiting(Spool(tmp_path / "spool")) == []
+
+
+def test_the_reserve_goes_round_and_never_overwrites_what_waits(tmp_path):
+    reserve = Reserve(tmp_path / "reserve", size_bytes=10)
+
+    assert reserve.add([b"aaa", b"bbb", b"ccc"]) == 2
+    reserve.forget(*reserve.oldest(1, 100))
+    assert reserve.add([b"ccccc", b"d"]) == 1
+
+    assert list(reserve.oldest(9, 100).values()) == [b"bbb", b"ccccc"]
+    assert list(reserve.oldest(9, 7).values()) == [b"bbb"]
+
+
+def test_results_wait_in_memory_while_the_reserve_is_full_too(spool, tmp_path):
+    spool._reserve = Reserve(tmp_path / "tiny", size_bytes=1)
     spool._db.execute("PRAGMA query_only = on")
     spool.add(numbered(1))
     spool._db.execute("PRAGMA query_only = off")
@@ -119,6 +142,27 @@ def test_a_wrong_clock_is_reported_to_the_centre(spool, tmp_path):
     assert centre.heard.listening.problem == "its clock is 1 h fast"
 
 
+@pytest.mark.parametrize(("step_s", "moved_s"), [(3600, -3600), (-20, 20), (3, 0)])
+def test_after_a_step_of_the_clock_results_keep_the_centres_time(tmp_path, monkeypatch, step_s, moved_s):
+    CentreClock(tmp_path).learn(time.time())
+    was_booted, real_time = booted(), time.time
+    assert not has_stepped(was_booted)
+    monkeypatch.setattr(time, "time", lambda: real_time() + step_s)
+    result = Result(outcome="measured", time=datetime.now(UTC))
+
+    redated = CentreClock(tmp_path).redate(result)  # as another process would
+
+    assert (redated.time - result.time).total_seconds() == pytest.approx(moved_s, abs=0.9)
+    assert has_stepped(was_booted)
+
+
+def test_what_was_learnt_of_the_centres_clock_ends_with_a_reboot(tmp_path, monkeypatch):
+    CentreClock(tmp_path).learn(time.time() + 100)
+    monkeypatch.setattr(centre_clock, "boot_id", lambda: "0" * 36)
+
+    assert CentreClock(tmp_path).offset_s() == 0
+
+
 TASK = Task(
     test="t",
     source="a",
@@ -161,7 +205,8 @@ def test_an_order_that_is_late_or_not_in_the_plan_is_not_run(carry_out):
 
 def test_a_result_is_dated_on_the_centres_clock_like_its_slot(spool, tmp_path, monkeypatch):
     link = Link(None, spool, tmp_path / "plan", None)
-    link.plan, link.clock_offset_s = Plan(tasks=(TASK,)), 25
+    link.plan = Plan(tasks=(TASK,))
+    link.clock.learn(time.time() + 25)
     monkeypatch.setattr(orders, "measure", lambda *_: Result(outcome="measured", time=datetime.now(UTC)))
     slot = order(late_s=-25)
 
