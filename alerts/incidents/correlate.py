@@ -24,7 +24,7 @@ from probes.locks import Lock, hold, try_to_hold
 
 KEEP = timedelta(days=400)
 
-_AWAY = timedelta(seconds=60)  # with no pass for so long, the centre was down
+_AWAY_S = 60  # with no pass for so long, the centre was down
 _RETURNS_MATTER = timedelta(days=7)
 _REWORD_S = 30
 _BATCH = 2000
@@ -37,15 +37,18 @@ class _Stay(NamedTuple):
     left: datetime | None
 
 
-def correlate(now: datetime) -> None:
+def correlate(now: datetime, due_s: float = _AWAY_S) -> None:
+    """`due_s` is the longest that the caller leaves between two passes while nothing is down."""
     with transaction.atomic():
         hold(Lock.MESH, shared=True)
         if not try_to_hold(Lock.INCIDENTS):
             return
         last = Pass.objects.first() or Pass(time=now, running_since=now)
-        if now - last.time > _AWAY:
-            last.running_since = now
         catalog, incidents = current_catalog(), Incident.objects.open().in_bulk()
+        # Where tests are quick, a shorter absence is enough to turn every cell stale.
+        harmless_s = min((grid.stale_after_s / 2 for grid in catalog.mesh.grids.values()), default=_AWAY_S)
+        if (now - last.time).total_seconds() > min(_AWAY_S, max(due_s, harmless_s)):
+            last.running_since = now
         stays = _stays(incidents)
         evidence, cells = gather(catalog, _past(last, stays), now.timestamp())
         groups, homes = _groups(incidents, stays, now)
@@ -77,6 +80,8 @@ def correlate(now: datetime) -> None:
         last.time = now
         if evidence.blind_since is not None:
             last.blind_until = now
+        if evidence.is_deaf:
+            last.deaf_until = now
         last.save()
 
 
@@ -105,6 +110,7 @@ def _past(last: Pass, stays: Mapping[Key, Sequence[_Stay]]) -> Past:
         returns={host: away for host, away in returns.items() if away},
         running_since=last.running_since.timestamp(),
         blind_until=last.blind_until.timestamp() if last.blind_until else 0,
+        deaf_until=last.deaf_until.timestamp() if last.deaf_until else 0,
         was_blind=last.blind_until == last.time,
     )
 

@@ -48,11 +48,12 @@ class Past:
     running_since: float
     blind_until: float
     was_blind: bool
+    deaf_until: float
 
     @property
     def listening_since(self) -> float:
         """Silence before this may be the monitor's own."""
-        return max(self.running_since, self.blind_until)
+        return max(self.running_since, self.blind_until, self.deaf_until)
 
 
 class _Row(NamedTuple):
@@ -83,7 +84,7 @@ def gather(catalog: Catalog, past: Past, now: float) -> tuple[Evidence, dict[Key
     else:
         deaf_since = _deaf_since(evidence, overdue, past)
     if deaf_since:
-        evidence.silent, listening_since = {}, now
+        evidence.silent, evidence.is_deaf, listening_since = {}, True, now
         soonest_s = min((grid.stale_after_s for grid in catalog.mesh.grids.values()), default=0)
         is_due = now > max(deaf_since, past.running_since) + soonest_s
         if overdue and (past.was_blind or (is_due and not _all_muted(catalog, overdue, now))):
@@ -96,7 +97,10 @@ def gather(catalog: Catalog, past: Past, now: float) -> tuple[Evidence, dict[Key
     for row in rows:
         for grid in grids_by_test(catalog)[row.route.test] if row.newest else ():
             stale = now > (row.newest or 0) + grid.stale_after_s
-            if now > listening_since + grid.stale_after_s if stale else row.states.get(grid.name) in PROBLEMS:
+            state = row.states.get(grid.name)
+            # Agents come back one by one, and a test fails if its peer is the later.
+            is_bad = state in PROBLEMS and (state != "failed" or evidence.is_sure)
+            if now > listening_since + grid.stale_after_s if stale else is_bad:
                 wanted[Key(row.series.id, grid.name)] = None
     cells = _read(catalog, wanted, now)
     excused = {key for key, cell in cells.items() if _awaits_next_result(cell, evidence, past)}

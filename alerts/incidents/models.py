@@ -133,3 +133,4 @@ class Pass(models.Model):
     time = models.DateTimeField()
     running_since = models.DateTimeField()
     blind_until = models.DateTimeField(null=True)  # the last pass at which no results were coming in
+    deaf_until = models.DateTimeField(null=True)  # the same, but even if too briefly for an incident

@@ -128,6 +128,7 @@ class Evidence:
     shape: Shape
     now: float
     troubles: list[Trouble] = field(default_factory=list)
+    is_deaf: bool = False  # nothing comes in, though perhaps not yet for long enough to be an incident
     # Series through which nothing gets: all lost, failing, or overdue though perhaps not yet stale. With since when.
     down: dict[Route, float] = field(default_factory=dict)
     unmeasured: Collection[Route] = ()  # never measured, so no witness either way
