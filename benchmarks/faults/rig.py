@@ -16,7 +16,7 @@ from benchmarks.faults.checks import LATENCY, THROUGHPUT, TRANSFER_S
 from benchmarks.faults.disks import small_disk, take_all_space
 from benchmarks.faults.record import Done
 from benchmarks.faults.relay import Relay
-from benchmarks.faults.schedule import FAKED_HOST, HOSTS, RESTART, Fault
+from benchmarks.faults.schedule import HOSTS, RESTART, Fault
 from benchmarks.running import running
 from probes.addresses import free_port
 
@@ -66,8 +66,7 @@ class Rig(ExitStack):
             redis, web = Relay((address, self._relay_port), redis_port), Relay((address, 0), self._port)
             self.callback(web.close)
             self.callback(redis.close)
-            faked = name == FAKED_HOST and "step clock" in self._kinds
-            agent = self.agents[name] = Agent(name, self._folder, web, redis, faked=faked)
+            agent = self.agents[name] = Agent(name, self._folder, web, redis, faked="step clock" in self._kinds)
             if "fill spool disk" in self._kinds:
                 self.enter_context(small_disk(agent.data, 48))
             agent.token.write_text(self.stack.centre.call("POST", f"hosts/{name}/token")["token"])

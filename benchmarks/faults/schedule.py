@@ -5,7 +5,6 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 HOSTS = ("a", "b", "c")
-FAKED_HOST = "c"  # the one that runs under libfaketime
 SERVICES = ("web", "worker", "beat", "diagnoser", "redis", "postgres")
 
 RESTART = "restart all"
@@ -35,8 +34,6 @@ def rounds(seed: int, count: int, kinds: Collection[str] = KINDS, *, brief: bool
     dice, planned = random.Random(seed), list[list[Fault]]()
     centre = [(kind, "") for kind in OF_CENTRE if kind in kinds]
     agents = [(kind, host) for kind in OF_AGENTS if kind in kinds for host in HOSTS]
-    agents = [(kind, host) for kind, host in agents if kind != "step clock"]
-    agents += [("step clock", FAKED_HOST)] * ("step clock" in kinds)
     pools = [pool for pool in (centre, agents, centre, centre + agents, [(RESTART, "")] * (RESTART in kinds)) if pool]
     while (left := count - sum(map(len, planned))) > 0:
         pool = pools[len(planned) % len(pools)]
