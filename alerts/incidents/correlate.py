@@ -11,6 +11,7 @@ from django.forms.models import model_to_dict
 
 from alerts import explain
 from alerts.cells import Cell
+from alerts.collector import collector_paused
 from alerts.diagnosis.finding import Link
 from alerts.incidents.diagnoses import read_diagnoses
 from alerts.incidents.evidence import Past, Return, gather
@@ -37,6 +38,7 @@ class _Stay(NamedTuple):
     left: datetime | None
 
 
+@collector_paused()
 def correlate(now: datetime, due_s: float = _AWAY_S) -> None:
     """`due_s` is the longest that the caller leaves between two passes while nothing is down."""
     with transaction.atomic():
