@@ -101,7 +101,8 @@ class Column:
         self._values, self._rows, self.dtype = values, rows, values.dtype
 
     def __getitem__(self, which: slice | NDArray[Any]) -> NDArray[Any]:
-        return self._values[self._rows[which]]
+        some: NDArray[Any] = self._values[self._rows[which]]
+        return some
 
 
 class Batch(NamedTuple):

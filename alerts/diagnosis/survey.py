@@ -88,7 +88,7 @@ class Survey:
     def _by_pair(self, rows: Columns) -> Iterator[tuple[Pair, list[Trace]]]:
         """One pair at a time, so that all the traces never exist as objects at once."""
         bounds = [*firsts(self.layout.pair[rows["series"]]).tolist(), len(rows["time"])]
-        times, routes, reached = (memoryview(rows[name]) for name in ("time", "route", "reached"))
+        times, routes, reached = (rows[name].data for name in ("time", "route", "reached"))
         for first, after in pairwise(bounds):
             found = ((at, self._routes.get(routes[at], [])) for at in range(first, after))
             traces = [Trace(times[at], hops, bool(reached[at])) for at, hops in found if any(hops)]

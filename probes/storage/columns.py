@@ -86,7 +86,7 @@ def routes(series: NDArray[Any], times: NDArray[Any]) -> dict[int, list[list[str
     """The hops of these traces, by their `route`."""
     decode = msgspec.json.Decoder(list[list[str]]).decode
     known: dict[tuple[str, ...], list[str]] = {}  # many routes share each hop, and one copy of it will do
-    found = {}
+    found: dict[int, list[list[str]]] = {}
     with connection.cursor() as cursor:
         for first in range(0, len(series), _ROUTES_AT_ONCE):
             some = slice(first, first + _ROUTES_AT_ONCE)
