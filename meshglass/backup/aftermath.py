@@ -4,6 +4,7 @@ from datetime import datetime
 
 from alerts.delivery import outbox
 from alerts.delivery.models import Notice
+from alerts.findings.confirm_rounds import UNDER_WAY
 from alerts.findings.models import ConfirmingTest
 from probes.models import Reservation, Run, Series
 
@@ -14,7 +15,7 @@ def settle(now: datetime) -> None:
     Series.objects.filter(id__in=booked.scheduled().values("series_id"), due__isnull=False).update(due=now)
     Reservation.objects.filter(run__in=booked).delete()
     booked.update(status=Run.Status.MISSED)
-    ConfirmingTest.objects.filter(status=ConfirmingTest.Status.WAITING).update(
+    ConfirmingTest.objects.filter(status__in=UNDER_WAY).update(
         status=ConfirmingTest.Status.SKIPPED, problem="the centre was restored from a backup"
     )
     # Through the outbox, so that each channel counts as told and still hears of the incident's end.
