@@ -58,7 +58,7 @@ class Writer:
     def table(self, name: str) -> IO[bytes]:
         # Rows come one at a time, and zlib is slow on small pieces.
         member = self._file.open(f"tables/{name}", "w", force_zip64=True)
-        return io.BufferedWriter(member, BLOCK_BYTES)  # type: ignore[type-var]
+        return io.BufferedWriter(member, BLOCK_BYTES)
 
     def finish(self, manifest: Manifest) -> None:
         self._file.writestr(_MANIFEST, msgspec.json.format(msgspec.json.encode(manifest)))

@@ -91,4 +91,4 @@ def _migrate(targets: list[tuple[str, str]]) -> None:
         if action == "apply_success":
             connection.check_constraints()
 
-    MigrationExecutor(connection, as_if_committed).migrate(targets)  # type: ignore[arg-type]
+    MigrationExecutor(connection, as_if_committed).migrate(targets)
