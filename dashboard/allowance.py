@@ -8,7 +8,6 @@ import threading
 import time
 from datetime import timedelta
 
-from django.conf import settings
 from django.http import HttpRequest
 
 from dashboard.permissions import Denied, Throttled
@@ -22,19 +21,15 @@ _lock = threading.Lock()
 _full_at: dict[tuple[str, str], float] = {}  # when each allowance will be whole again
 
 
-def _spend(host: str, purpose: str, size: int) -> None:
+def charge(request: HttpRequest, host: str, purpose: str) -> None:
+    """Each purpose has its own allowance, so that draining a spool stops no check-in."""
+    size = len(request.body)  # left unread, it would break the connection, and the sender's next request with it
     with _lock:
         now = time.monotonic()
         full_at = max(now, _full_at.get((host, purpose), now)) + (size + REQUEST_BYTES) / BYTES_PER_S
         if (wait_s := math.ceil(full_at - now - BURST_BYTES / BYTES_PER_S)) > 0:
             raise Throttled(timedelta(seconds=wait_s), f"{host} is sending too fast; try again in {wait_s} s")
         _full_at[host, purpose] = full_at
-
-
-def charge(request: HttpRequest, host: str, purpose: str) -> None:
-    """Each purpose has its own allowance, so that draining a spool stops no check-in."""
-    size = int(request.META.get("CONTENT_LENGTH") or 0)
-    _spend(host, purpose, size if size <= settings.DATA_UPLOAD_MAX_MEMORY_SIZE else 0)  # a larger one is never read
 
 
 def json_body(request: HttpRequest) -> bytes:

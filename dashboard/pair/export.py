@@ -1,6 +1,8 @@
 """A pair's range as files."""
 
+from collections.abc import Iterable, Iterator
 from datetime import datetime
+from itertools import chain
 from typing import Any
 
 from dashboard.pair.ends import Pair
@@ -9,38 +11,44 @@ from probes.errors import MeshglassError
 from probes.results import Delay, Result
 from probes.storage import read
 
-MOST_RESULTS = 200_000
+MOST_RESULTS, _PAGE = 200_000, 5000
 _RESULT_FIELDS = """test source dest ip_version time kind outcome error sent lost duplicates reordered host_dropped
     jitter_ms clock_trusted clock_error_ms throughput_bps retransmits reached path_mtu hops
     ipdv_ms conditional_loss_percent status answer time_ms"""
 _SERIES_FIELDS = ("test", "kind", "source", "dest", "ip_version", "bucket_s")
 
 
-def _labelled(rows: list[list[object]], simulated: bool) -> str:
+def _labelled(header: list[str], rows: Iterable[list[object]], simulated: bool) -> str:
     if simulated:
-        rows = [[*rows[0], "simulated"], *([*row, True] for row in rows[1:])]
-    return as_csv(rows)
+        header, rows = [*header, "simulated"], ([*row, True] for row in rows)
+    return as_csv(chain([header], rows))
 
 
 def _cell(value: object) -> object:
     return " ".join(",".join(hop) or "*" for hop in value) if isinstance(value, list) else value
 
 
-def results_csv(results: list[Result], simulated: bool) -> str:
+def results_csv(results: Iterable[Result], simulated: bool) -> str:
     fields, quantiles = _RESULT_FIELDS.split(), Delay.__struct_fields__
-    rows: list[list[object]] = [[*fields, *(f"delay_{name}_ms" for name in quantiles)]]
-    for result in results:
+
+    def row(result: Result) -> list[object]:
         delay = result.delay_ms or Delay()
-        rows.append([*(_cell(getattr(result, f)) for f in fields), *(getattr(delay, q) for q in quantiles)])
-    return _labelled(rows, simulated)
+        return [*(_cell(getattr(result, f)) for f in fields), *(getattr(delay, q) for q in quantiles)]
+
+    return _labelled([*fields, *(f"delay_{name}_ms" for name in quantiles)], map(row, results), simulated)
 
 
-def all_results(pair: Pair, start: datetime, end: datetime) -> list[Result]:
+def all_results(pair: Pair, start: datetime, end: datetime) -> Iterator[Result]:
+    """A page at a time, since all at once would take ten times the memory of their CSV."""
     if read.count(pair.series, start, end) > MOST_RESULTS:
         raise MeshglassError(
             f"that range holds more than {MOST_RESULTS:,} results; shorten it, or page through /api/v1/results"
         )
-    return [entry.result for entry in read.page(pair.series, start, end, (0, read.BEGINNING), MOST_RESULTS)]
+    for info in sorted(pair.series, key=lambda info: info.id):
+        after = read.BEGINNING
+        while entries := read.page([info], max(start, after), end, (info.id, after), _PAGE):
+            yield from (entry.result for entry in entries)
+            after = entries[-1].result.time or end
 
 
 def points_csv(series: list[dict[str, Any]], simulated: bool) -> str:
@@ -53,4 +61,4 @@ def points_csv(series: list[dict[str, Any]], simulated: bool) -> str:
             items = [dict(zip(("label", "mean", "min", "max"), (k, *v), strict=True)) for k, v in values.items()]
             records += [record | item for item in items or [{}]]
     fields = list(dict.fromkeys([*_SERIES_FIELDS, "time", *(name for record in records for name in record)]))
-    return _labelled([[*fields], *([record.get(name) for name in fields] for record in records)], simulated)
+    return _labelled(fields, ([record.get(name) for name in fields] for record in records), simulated)

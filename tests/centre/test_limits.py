@@ -187,3 +187,12 @@ def test_djangos_deployment_check_is_clean_with_the_production_settings():
     done = run(sys.executable, ROOT / "manage.py", "check", "--deploy", env=clean_environment() | production)
 
     assert done.stdout + done.stderr == "System check identified no issues (2 silenced).\n"
+
+
+def test_a_pairs_csv_holds_each_result_once_however_many_pages_it_takes(centre, monkeypatch):
+    monkeypatch.setattr("dashboard.pair.export._PAGE", 2)
+    centre.post(*(result(*ends, ago_s=lost + 0.000001, lost=lost) for ends in ("ab", "ba") for lost in range(1, 6)))
+
+    rows = csv.DictReader(io.StringIO(centre.get("/api/v1/pairs/a/b/export", what="results").text))
+
+    assert [row["source"] + row["lost"] for row in rows] == [source + lost for source in "ab" for lost in "54321"]
