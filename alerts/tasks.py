@@ -1,4 +1,4 @@
-"""What the central worker does, on the beat's schedule in meshglass/celery.py."""
+"""What the central worker does, on the beat's schedule in meshglass/schedule.py."""
 
 from celery import shared_task
 from django.utils import timezone
