@@ -16,6 +16,7 @@ from benchmarks.faults.agents import FAKETIME
 from benchmarks.faults.checks import CHECKS
 from benchmarks.faults.disks import private_mounts
 from benchmarks.faults.record import Record
+from benchmarks.faults.rig import abandoned
 
 _IN_NAMESPACE = "FAULTS_IN_NAMESPACE"
 _SHOWN = 10
@@ -54,7 +55,10 @@ def main(seed: int, faults: int, stacks: int, without: list[str], brief: bool, p
             (folder / "record.json").write_bytes(msgspec.json.encode(record))
             return record
 
-        records = list(pool.map(run, range(min(stacks, len(rounds)))))
+        try:
+            records = list(pool.map(run, range(min(stacks, len(rounds)))))
+        finally:
+            abandoned.set()
     click.echo(f"Seed {seed}: {faults} faults in {len(rounds)} rounds, {time.monotonic() - start:.0f} s")
     sys.exit(0 if _report(records) else 1)
 

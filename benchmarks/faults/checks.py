@@ -70,7 +70,7 @@ def no_overlap(record: Record) -> Verdict:
 
 def no_late_burst(record: Record) -> Verdict:
     """Each run began in a slot of its own path, and no path had three whole runs within one interval."""
-    breaches, starts = [], defaultdict(list)
+    breaches, starts = [], defaultdict[tuple[str, str], list[float]](list)
     for run in sorted(record.transfers, key=lambda run: run.start):
         slots = (slot for slot in record.slots if (slot.source, slot.dest) == (run.source, run.dest))
         if not any(slot.start - _SLACK_S <= run.start <= slot.end for slot in slots):

@@ -2,6 +2,7 @@
 
 import secrets
 import sys
+import threading
 import time
 from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
@@ -36,11 +37,14 @@ grids:
 """
 _RELAY_ADDRESSES = [f"127.0.1.{number}" for number, _ in enumerate(HOSTS, 1)]
 
+abandoned = threading.Event()  # Ctrl-C reaches only the main thread, which runs no stack
+
 
 def wait_until(done: Callable[[], object], most_s: float) -> None:
     deadline = time.monotonic() + most_s
     while not done() and time.monotonic() < deadline:
-        time.sleep(0.5)
+        if abandoned.wait(0.5):
+            raise RuntimeError("the run was abandoned")
 
 
 class Rig(ExitStack):

@@ -435,3 +435,20 @@ def test_whatever_happens_no_red_cell_is_without_an_incident_and_all_end_after_t
 
     assert world.incidents() == []
     assert told().count("opened") == told().count("resolved") + told().count("merged") > 0
+
+
+QUICK = "  owamp: {kind: latency, mesh: all, every: 10s}\n"
+
+
+@pytest.mark.parametrize("watching", [True, False], ids=["no results", "the centre is down"])
+def test_agents_that_come_back_one_by_one_after_a_brief_outage_raise_nothing(centre, watching):
+    world = World(centre, 3, QUICK)
+    world.receiving, world.watching = False, watching
+    world.run(20)
+    world.receiving, world.watching, world.dead = True, False, {"h1"}
+    world.run(10)
+    correlate.correlate(timezone.now(), due_s=7)
+    world.dead, world.watching = set(), True
+    world.run(120)
+
+    assert world.incidents("all") == []

@@ -107,6 +107,20 @@ def test_a_new_session_does_not_put_off_packets_that_are_due():
     assert len(set(map(id, asyncio.run(timer_after_each())))) == 1
 
 
+def test_a_timer_set_while_the_clock_was_stepped_back_holds_up_no_later_session(monkeypatch):
+    async def packets_sent():
+        pacer = Pacer()
+        with open_test_socket(LOOPBACK) as udp:
+            with monkeypatch.context() as stepped:
+                stepped.setattr("probes.owamp.sender.time_ns", lambda: clock.to_unix_ns(clock.now()) - 3600 * 10**9)
+                pacer.add(Sender(udp, a_request(), np.array([0])))
+            pacer.add(later := Sender(udp, a_request(), np.array([0])))
+            await asyncio.sleep(0.6)
+        return later._next
+
+    assert asyncio.run(packets_sent()) == 1
+
+
 def test_senders_stopped_early_do_not_pile_up():
     async def still_waiting():
         pacer = Pacer()
