@@ -185,8 +185,9 @@ def _watch_flapping(memory: Memory, was: State) -> None:
     if (was == "ok") != (memory.state == "ok") and "pending" not in (was, memory.state):
         flips = [*flips, 0][-FLAP_CHANGES:]
         memory.flapping = memory.flapping or len(flips) == FLAP_CHANGES
+        memory.failed_flips = memory.failed_flips + 1 if "failed" in (was, memory.state) else 0
     elif memory.flapping:
         steady = flips[-1]
         if steady >= _STEADY_RESULTS or (steady >= _FEWEST_STEADY and memory.time >= memory.since + _STEADY_S):
             memory.flapping, flips = False, []
-    memory.flips = flips
+    memory.flips, memory.failed_flips = flips, min(memory.failed_flips, len(flips))

@@ -80,6 +80,12 @@ class Memory(Struct, array_like=True, omit_defaults=True, gc=False):
     own_loss: OwnLoss | None = None
     usual_back_ms: float | None = None  # the other direction's usual delay when this one left its limits
     route: list[list[int]] = []  # per TTL, checksums of the addresses that belong there
+    failed_flips: int = 0  # how many of the latest flips were to or from `failed`
+
+    @property
+    def only_fails_by_turns(self) -> bool:
+        """It flaps, but none of its breaks was a bad measurement."""
+        return self.flapping and self.failed_flips >= len(self.flips)
 
     def resolve(self, limits: Limits, low_is_bad: bool) -> Limits:
         return limits.resolved(self.baseline.value if self.baseline else None, self.capacity, low_is_bad)

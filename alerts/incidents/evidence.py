@@ -24,6 +24,7 @@ from probes.models import Host
 
 _OVERDUE = 1.5  # times `every`: the next result should have come
 _RECONNECT_S = 60  # how long agents may take to find a centre that has been away
+_SECOND_TRY_S = 600  # the longest that a failure from that time waits for its test's next result
 _GONE_S = 300  # an agent silent for so long is not restarting
 _BLIND_SHARE = 0.9
 _NO_WAY_THROUGH = ("timed out", "no route to host", "network is unreachable")
@@ -89,17 +90,19 @@ def gather(catalog: Catalog, past: Past, now: float) -> tuple[Evidence, dict[Key
         is_due = now > max(deaf_since, past.running_since) + soonest_s
         if overdue and (past.was_blind or (is_due and not _all_muted(catalog, overdue, now))):
             evidence.blind_since, evidence.blind_paths = deaf_since, len({route[1:] for route in overdue})
-    evidence.is_sure = now > listening_since + min(_RECONNECT_S, 6 * catalog.mesh.check_in_s)
+    all_back = listening_since + min(_RECONNECT_S, 6 * catalog.mesh.check_in_s)
+    evidence.is_sure = now > all_back
     if not evidence.is_sure:
         evidence.silent = {}
 
     wanted = dict.fromkeys(past.members)
     for row in rows:
+        # Agents come back one by one, and a test fails if its peer is the later.
+        failure_counts = evidence.is_sure and ((row.newest or 0) > all_back or now > all_back + _SECOND_TRY_S)
         for grid in grids_by_test(catalog)[row.route.test] if row.newest else ():
             stale = now > (row.newest or 0) + grid.stale_after_s
             state = row.states.get(grid.name)
-            # Agents come back one by one, and a test fails if its peer is the later.
-            is_bad = state in PROBLEMS and (state != "failed" or evidence.is_sure)
+            is_bad = state in PROBLEMS and (state != "failed" or failure_counts)
             if now > listening_since + grid.stale_after_s if stale else is_bad:
                 wanted[Key(row.series.id, grid.name)] = None
     cells = _read(catalog, wanted, now)
@@ -198,7 +201,9 @@ def _onset(cell: Cell) -> float:
 def _trouble(key: Key, cell: Cell, evidence: Evidence) -> Trouble:
     cut = _is_cut(cell, evidence)
     state = "critical" if cut else cell.measured_state
-    return Trouble(key, _route(cell.series), state, _onset(cell), bool(cell.maintenance), cell.memory.flapping, cut)
+    memory, muted = cell.memory, bool(cell.maintenance)
+    route = _route(cell.series)
+    return Trouble(key, route, state, _onset(cell), muted, memory.flapping, cut, memory.only_fails_by_turns)
 
 
 def _is_cut(cell: Cell, evidence: Evidence) -> bool:

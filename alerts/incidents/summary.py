@@ -36,7 +36,7 @@ def describe(group: Group, troubles: Sequence[Trouble], evidence: Evidence) -> t
         return f"{_symptom(telling, shape)} {place}", ()
     if group.scope.is_site:
         return f"{_symptom(telling, shape)} {WAYS[group.scope]} {sites(group.hosts, shape)}", group.hosts
-    symptom, unmeasured = _symptom(telling, shape), [t for t in troubles if t.state in ("failed", "stale")]
+    symptom, unmeasured = _symptom(telling, shape), [t for t in troubles if t.is_unmeasured]
     # One measured path must not hide that many more have gone dark.
     if len({t.ends for t in unmeasured}) > 2 * len({t.ends for t in telling}) and telling[0] not in unmeasured:
         symptom, telling = f"{symptom}, and missing results,", troubles
@@ -86,7 +86,7 @@ def _about_hosts(group: Group, troubles: Sequence[Trouble], evidence: Evidence) 
 
 def _most_telling(troubles: Sequence[Trouble], shape: Shape) -> Sequence[Trouble]:
     """Measurements say more than their absence, and one-way tests more than round trips."""
-    troubles = [trouble for trouble in troubles if trouble.state not in ("failed", "stale")] or troubles
+    troubles = [trouble for trouble in troubles if not trouble.is_unmeasured] or troubles
     return [trouble for trouble in troubles if shape.is_one_way(trouble.route.test)] or troubles
 
 
@@ -95,7 +95,7 @@ def _commonest(names: Iterable[str]) -> list[str]:
 
 
 def _symptom(troubles: Sequence[Trouble], shape: Shape) -> str:
-    if troubles[0].state in ("failed", "stale"):
+    if troubles[0].is_unmeasured:
         tests = listed(sorted({trouble.route.test for trouble in troubles}))
         return f"No {tests} results" if all(t.state == "stale" for t in troubles) else f"Failing {tests} tests"
     if all(trouble.cut for trouble in troubles):

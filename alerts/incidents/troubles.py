@@ -60,6 +60,12 @@ class Trouble:
     muted: bool = False  # by maintenance
     flapping: bool = False
     cut: bool = False  # its test fails because nothing gets through, which counts as critical
+    only_fails: bool = False  # it flaps between OK and failed
+
+    @property
+    def is_unmeasured(self) -> bool:
+        """It tells of a test, and nothing of the network."""
+        return self.state in ("failed", "stale") or (self.state == "ok" and self.only_fails)
 
     @property
     def ends(self) -> tuple[str, str]:

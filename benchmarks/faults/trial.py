@@ -47,12 +47,15 @@ def _recover(rig: Rig, *, joining: bool = False) -> list[str]:
 
 
 def _unwell(rig: Rig, since: float, joining: bool) -> list[str]:
-    """Well is: every cell green, latency measured anew, cells grouped anew, no incident open and no notice waiting."""
+    """Well is: every cell green, latency measured anew, cells grouped anew, no incident open and no notice waiting.
+
+    A test that has been broken three times is flapping, and its incident is meant to stay open for 15 more results.
+    """
     questions = f"""
         SELECT 'no new result from ' || s.source FROM alerts_seriesstate JOIN probes_series s ON s.id = series_id
           WHERE s.test = '{LATENCY}' AND (newest > {since}) IS NOT TRUE
         UNION SELECT 'no pass' WHERE NOT EXISTS (SELECT FROM incidents_pass WHERE time > to_timestamp({since}))
-        UNION SELECT 'open: ' || summary FROM incidents_incident WHERE state = 'open'
+        UNION SELECT 'open: ' || summary FROM incidents_incident WHERE state = 'open' AND NOT flapping
         UNION SELECT 'an event waits' FROM incidents_event WHERE to_deliver
         UNION SELECT 'a notice waits' FROM delivery_notice WHERE finished IS NULL"""
     try:

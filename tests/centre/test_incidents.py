@@ -9,6 +9,7 @@ from django.utils import timezone
 
 from alerts.incidents import correlate
 from alerts.incidents.models import Event, Incident, Member
+from tests.centre.conftest import result
 from tests.centre.receivers import Hook, add_channel, add_webhook, deliver, smtp_server
 from tests.centre.world import OWAMP, REFUSED, World
 
@@ -343,6 +344,19 @@ def test_a_flapping_path_keeps_one_incident_open(centre):
     assert (world.incidents(), told()) == ([], ["opened", "resolved"] * 3)
 
 
+def test_a_test_that_fails_by_turns_is_not_called_packet_loss(centre):
+    world = World(centre, 3, grids="  loss: {test: owamp, metric: loss, critical: 1%, confirm: 1}\n")
+    for _ in range(4):
+        world.faults = [lambda _, *ends: ends == ("h1", "h2") and REFUSED]
+        world.run(120)
+        world.faults.clear()
+        world.run(180)
+    incident = world.only()
+
+    assert (centre.cell("loss", "h1", "h2")["state"], incident["flapping"]) == ("ok", True)
+    assert (incident["summary"], incident["severity"]) == ("Failing owamp tests from h1 to h2", "unknown")
+
+
 def plan(centre, **fields):
     answer = centre.admin.post("/api/v1/maintenance", {"reason": "fibre work", **fields}, "application/json")
     assert answer.status_code == 200, answer.json()
@@ -452,3 +466,19 @@ def test_agents_that_come_back_one_by_one_after_a_brief_outage_raise_nothing(cen
     world.run(120)
 
     assert world.incidents("all") == []
+
+
+@pytest.mark.parametrize(("fails_for_s", "raised"), [(60, []), (600, ["Failing owamp tests from h1 to h2"])])
+def test_a_failure_while_agents_come_back_needs_another(centre, fails_for_s, raised):
+    slow = "  owamp: {kind: latency, mesh: all, every: 4m}\n"
+    world = World(centre, 3, slow, grids="  loss: {test: owamp, metric: loss, confirm: 1}\n")
+    world.receiving = world.watching = False
+    world.run(120)
+    world.receiving = world.watching = True
+    world.faults = [lambda _, *ends: ends == ("h1", "h2") and REFUSED]
+    centre.post(result("h1", "h2", test="owamp", **REFUSED))
+    world.run(fails_for_s)
+    world.faults.clear()
+    world.run(600)
+
+    assert world.summaries("all") == raised
