@@ -21,6 +21,9 @@ if "MESHGLASS_DATABASE_URL" not in os.environ:
     for name, value in DataDir.default().environment().items():
         os.environ.setdefault(name, value)
 
+# Before numpy is imported. Its threads would spin on every core, and gain nothing on our small matrices.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
 env = environ.Env()
 env.prefix = "MESHGLASS_"
 

@@ -14,7 +14,7 @@ from alerts.diagnosis.whole import Whole
 from alerts.findings import keeping
 from alerts.findings.life import Life, Moment, advance
 from alerts.findings.models import DiagnosisPass
-from alerts.findings.process import release_memory
+from alerts.findings.process import give_way_as_session, release_memory
 from alerts.findings.recent import Recent
 from alerts.findings.watch import Watcher, failing_hosts, newest_of
 from alerts.findings.window import WINDOW_S, Scope, Window
@@ -82,7 +82,9 @@ class Diagnoser:
         if scope.results <= self._most_whole:
             results, last_words = window.read(scope.series)
             return diagnose(results, facts=facts, last_words=last_words), results, newest_of(results, scope)
-        self._recent = self._recent or Recent(scope)
+        if self._recent is None:
+            give_way_as_session()  # a pass now takes seconds
+            self._recent = Recent(scope)
         survey = self._recent.survey(window)
         whole = Whole(survey, lambda pairs: window.read(scope.on(pairs))[0])
         results, last_words = window.read(scope.on(whole.sample))

@@ -2,6 +2,8 @@
 
 import ctypes
 import os
+from contextlib import suppress
+from pathlib import Path
 
 _LIBC = ctypes.CDLL(None)
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # from malloc.h
@@ -12,6 +14,13 @@ _NICENESS = 10
 def give_way() -> None:
     """Walls, checks and ingest come first."""
     os.nice(_NICENESS)
+
+
+def give_way_as_session() -> None:
+    """With autogroups, Linux shares the CPU equally between sessions, and niceness counts only within one."""
+    if os.getsid(0) == os.getpid():  # or it would be somebody's shell
+        with suppress(OSError):
+            Path("/proc/self/autogroup").write_text(str(_NICENESS))
 
 
 def map_large_arrays() -> None:

@@ -52,6 +52,8 @@ def _by_test(catalog: Catalog, question: Question) -> dict[str, list[SeriesInfo]
             for info in catalog.by_host.get(name, ())
             if (outbound and info.source == name) or (inbound and info.dest == name)
         }
+    elif source is not None and dest is not None:
+        found = {info.id: info for test in catalog.mesh.tests if (info := catalog.by_name.get((test, source, dest)))}
     elif source is not None or dest is not None:
         near = catalog.by_host.get(source or dest or "", ())
         found = {info.id: info for info in near if source in (None, info.source) and dest in (None, info.dest)}

@@ -41,6 +41,8 @@ def describe(one: Figures) -> Iterator[str]:
         idle, flooded = median(steady.idle[kind]), median(one.flooded[kind] or [math.nan])
         busy_ms = f"{1000 * median(busy):19.1f}{1000 * _p99(busy):8.1f}{len(busy):6}"
         yield f"  {kind:10}{1000 * idle:12.1f}{busy_ms}{1000 * flooded:18.1f}"
+    just_after = {kind: 1000 * _p99(times) for kind, times in one.catching_up.items()}
+    yield f"  p99 in the minute after the flood, ms: {_listed(just_after, '.0f')}"
     if one.slowdown:
         yield f"  With ten times the history, times as long: {_listed(one.slowdown, '.2f')}"
     yield f"  Peak PSS: {_without_cache(one):,.0f} MB and the cache ({_listed(one.memory_mb, ',.0f')})"

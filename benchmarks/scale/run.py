@@ -25,7 +25,7 @@ MOST_HOSTS_WITH_HISTORY = 100  # beyond that, copying it takes minutes
 _WARM_UP_MINUTES = 15  # fills every loss window
 _FLOOD_RESULTS, _FLOOD_MINUTES = 100_000, range(3, 31)
 _COMPARED_RESULTS = 25_000
-_IDLE_S = 10
+_IDLE_S, _CATCH_UP_S = 10, 60
 
 
 @dataclass(frozen=True)
@@ -52,6 +52,7 @@ class Figures:
     times_real_time: float
     results_a_second: float
     flooded: Times
+    catching_up: Times  # in real time, while the worker and diagnoser work through the flood
     rates: Rates
     steady: Steady
     rollup_s: float | None
@@ -81,7 +82,6 @@ def _beside_bare(stack: Running, database: history.Database, minutes: list[list[
 def steady(stack: Running, agents: Agents, hosts: int, seconds: int) -> Steady:
     with reading(stack.url, hosts) as idle:
         time.sleep(_IDLE_S)
-    agents.join()
     batches, before = agents.prepare_steady(seconds), usage.cpu_s(stack)
     with reading(stack.url, hosts) as busy:
         slowest_s = agents.keep_time(batches)
@@ -114,14 +114,18 @@ def _measure(stack: Running, database: history.Database, hosts: int, steady_s: i
         batches = agents.prepare(minutes[-flooding:])
         with reading(stack.url, hosts) as flooded:
             flood_s = timed(partial(agents.flood, batches))
-        in_real_time = steady(stack, agents, hosts, steady_s)
-        found = _found(database)
+        agents.join()
+        with reading(stack.url, hosts) as catching_up:
+            agents.keep_time(agents.prepare_steady(_CATCH_UP_S))
         rollup_s = history.rollup_s(stack, database, minutes[0])
+    in_real_time = steady(stack, agents, hosts, steady_s)  # unwatched: reading a process's memory map stalls it
+    found = _found(database)
     return Figures(
         hosts=hosts,
         times_real_time=60 * flooding / flood_s,
         results_a_second=sum(count for minute in batches for _, count in minute) / flood_s,
         flooded=flooded,
+        catching_up=catching_up,
         rates=rates,
         steady=in_real_time,
         rollup_s=rollup_s,

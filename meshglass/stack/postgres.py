@@ -24,6 +24,7 @@ _SETTINGS = {
     "listen_addresses": "127.0.0.1",
     "unix_socket_directories": "",
     "jit": "off",
+    "max_parallel_workers_per_gather": "0",  # a scan in the background must leave a core for walls and ingest
     "timezone": "UTC",
     "shared_buffers": "256MB",
     "work_mem": "16MB",

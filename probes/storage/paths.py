@@ -61,11 +61,13 @@ def _catch_up(ids: list[int], deadline: float) -> None:
         )
         due = [row for row in cursor.fetchall() if row[0] in catalog.series]
         pages, states = _first_pages({series_id: since for series_id, since, _ in due}), []
+        fresh = _without_past({series_id: since for series_id, since, memory in due if not memory})
         for series_id, since, memory in due:
             if time.monotonic() >= deadline:
                 cursor.execute("INSERT INTO trace_due (since, series_id) VALUES (%s, %s)", [since, series_id])
             elif page := pages.get(series_id):
                 watch = msgspec.msgpack.decode(memory, type=Watch) if memory else None
+                watch = Watch() if series_id in fresh else watch
                 moment, watch = _follow(catalog, catalog.series[series_id], page, watch)
                 addresses = [address for hop in watch.last.hops for address in hop] if watch.last else []
                 states.append((moment, series_id, msgspec.msgpack.encode(watch), addresses))
@@ -76,6 +78,21 @@ def _catch_up(ids: list[int], deadline: float) -> None:
                DO UPDATE SET ts = excluded.ts, memory = excluded.memory, addresses = excluded.addresses""",
             [msgspec.json.encode(states).decode()],
         )
+
+
+def _without_past(since: dict[int, datetime]) -> set[int]:
+    """Those with no earlier trace to learn from, and no change to work out again. In a new mesh, that is all."""
+    if not since:
+        return set()
+    with connection.cursor() as cursor:
+        cursor.execute(
+            """SELECT id FROM unnest(%s::int[], %s::timestamptz[]) due(id, since)
+               LEFT JOIN LATERAL (SELECT ts FROM trace WHERE series_id = id AND ts < since LIMIT 1) earlier ON true
+               LEFT JOIN LATERAL (SELECT ts FROM path_change WHERE series_id = id LIMIT 1) changed ON true
+               WHERE earlier.ts IS NULL AND changed.ts IS NULL""",
+            [list(since), list(since.values())],
+        )
+        return {series_id for (series_id,) in cursor.fetchall()}
 
 
 def _first_pages(since: dict[int, datetime]) -> dict[int, Page]:
