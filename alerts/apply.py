@@ -37,8 +37,6 @@ def apply_mesh(
     """A file that lacks edits made in the browser is refused, unless forced."""
     reading = parse_mesh(text, file)
     with transaction.atomic():
-        with connection.cursor() as cursor:  # a million pairs can outlast the web server's limit on a query
-            cursor.execute("SET LOCAL statement_timeout = '10min'")
         hold(Lock.MESH, shared=dry_run)
         loss = _edits_lost(text, file)
         if loss and not (force or dry_run):
@@ -52,6 +50,8 @@ def apply_mesh(
 
 def apply_reading(reading: Reading, text: str, now: datetime, source: registry.Source, *, dry_run: bool) -> Applied:
     """Call it in a transaction that holds Lock.MESH."""
+    with connection.cursor() as cursor:  # a million pairs can outlast the web server's limit on a query
+        cursor.execute("SET LOCAL statement_timeout = '10min'")
     old, newest = current_catalog(), in_force()
     changes = differences(old.mesh, reading.mesh)
     if not changes and newest and newest.text != text:

@@ -8,7 +8,9 @@ import msgspec
 import pytest
 import redis
 from django.db import connection, transaction
+from django.utils import timezone
 
+from alerts.apply import apply_reading, in_force
 from benchmarks.running import clean_environment
 from dashboard import allowance
 from dashboard.spreadsheet import as_csv
@@ -16,7 +18,9 @@ from probes import broker
 from probes.agent.link import Link
 from probes.agent.spool import Spool
 from probes.client import CentreError
+from probes.mesh.reader import parse_mesh
 from probes.models import Host
+from probes.registry import Source
 from probes.results import Result
 from tests.centre.archiver import stored
 from tests.centre.conftest import result
@@ -100,6 +104,17 @@ def test_a_query_that_takes_too_long_is_not_called_an_outage(centre, monkeypatch
     answer = centre.get("/api/v1/results")
 
     assert (answer.status_code, "took too long" in answer.json()["error"]) == (503, True)
+
+
+def test_every_way_of_applying_a_mesh_gets_the_longer_limit(centre):
+    text = in_force().text
+
+    with transaction.atomic(), connection.cursor() as cursor:
+        cursor.execute("SET LOCAL statement_timeout = '30s'")
+        apply_reading(parse_mesh(text), text, timezone.now(), Source("admin", "browser", ""), dry_run=True)
+        cursor.execute("SHOW statement_timeout")
+
+        assert cursor.fetchall() == [("10min",)]
 
 
 @pytest.mark.parametrize("revoke_fails", [False, True])
