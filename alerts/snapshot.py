@@ -67,6 +67,11 @@ def _snapshots(catalog: Catalog) -> dict[str, Snapshot]:
     return {}
 
 
+@lru_cache(maxsize=1)
+def _last_read(catalog: Catalog) -> dict[str, float]:
+    return {}
+
+
 def layout_of(catalog: Catalog, test: str) -> Layout:
     if layout := _layouts(catalog).get(test):
         return layout
@@ -83,6 +88,7 @@ def layout_of(catalog: Catalog, test: str) -> Layout:
 
 
 def snapshot(catalog: Catalog, grid: Grid, now: float) -> Snapshot:
+    _last_read(catalog)[grid.name] = now
     kept, fresh = _snapshots(catalog).get(grid.name), None
     if kept and kept.made <= now <= kept.rebuild_at:
         with connection.cursor() as cursor:
@@ -107,7 +113,8 @@ def snapshot(catalog: Catalog, grid: Grid, now: float) -> Snapshot:
 def rebuild_ahead(catalog: Catalog, now: float) -> None:
     """Of large grids that are being watched, so that no request has to wait for a scan of the state table."""
     for kept in list(_snapshots(catalog).values()):
-        if kept.values is None and kept.made > now - _WATCHED_S and kept.rebuild_at < now + _AHEAD_S:
+        is_watched = _last_read(catalog).get(kept.grid.name, 0) > now - _WATCHED_S
+        if kept.values is None and is_watched and kept.rebuild_at < now + _AHEAD_S:
             _snapshots(catalog)[kept.grid.name] = _build(catalog, kept.grid, now)
 
 

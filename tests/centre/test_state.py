@@ -144,6 +144,22 @@ def test_only_a_watched_grid_is_rebuilt_ahead(centre, monkeypatch, last_read_s, 
     assert _scans(later) == scans_later
 
 
+def test_rebuilding_ahead_does_not_count_as_watching(centre, monkeypatch):
+    monkeypatch.setattr(snapshot, "MOST_WITH_VALUES", 0)
+    monkeypatch.setattr(snapshot, "_REBUILD_S", 12)  # as when cells are always near to going stale
+    centre.post(*clean_results())
+    centre.letters()
+
+    scans = []
+    for _ in range(6):
+        centre.wait(4)
+        with CaptureQueriesContext(connection) as queries:
+            snapshot.rebuild_ahead(current_catalog(), timezone.now().timestamp())
+        scans.append(_scans(queries))
+
+    assert scans == [1, 1, 1, 0, 0, 0]
+
+
 def test_an_unchanged_wall_is_not_sent_again(centre):
     etag = centre.get("/api/v1/wall")["ETag"]
 
