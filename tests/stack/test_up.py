@@ -196,6 +196,8 @@ def test_the_compose_file_is_valid_and_has_no_default_secret(tmp_path):
 
     assert services.keys() == {"timescaledb", "redis", "migrate", "web", "worker", "beat", "diagnoser", "agent"}
     assert not [name for name in ("web", "worker", "beat", "diagnoser") if "volumes" in services[name]]
+    kept = {f"MESHGLASS_KEEP_{what}" for what in ("RAW", "HOURLY", "TRACES", "OUTPUT", "AUDIT")}
+    assert kept <= services["worker"]["environment"].keys()
     assert [name for name, service in services.items() if "healthcheck" not in service] == ["migrate"]
     for name in secrets:
         done = run(*argv, env=clean_environment() | secrets | {name: ""})
