@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 
 from meshglass.cli.options import PATH, say
+from probes.units import format_bytes
 
 _data_option = click.option(
     "--data", type=PATH, help="The data directory of a `meshglass up`. Default: MESHGLASS_DATABASE_URL, or else up's."
@@ -52,7 +53,7 @@ def backup(file: Path, data: Path | None) -> None:
         manifest = dump(file, site.files(), _Meter("Saving"))
     say(
         f"Saved {manifest.rows:,} rows of {len(manifest.tables)} tables to {file} "
-        f"({file.stat().st_size / 1e6:,.1f} MB) in {time.monotonic() - began:.1f} s. It holds secrets."
+        f"({format_bytes(file.stat().st_size)}) in {time.monotonic() - began:.1f} s. It holds secrets."
     )
 
 
