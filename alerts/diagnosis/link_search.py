@@ -20,7 +20,7 @@ _PLAIN = 7  # of one bin or track, taken alone
 _TIMES_BACKGROUND = 4
 _SHORTLIST = 24
 _AT_ONCE = 32  # parts, each with a thousand windows, so that their scores stay in the cache
-_CROSSINGS_AT_ONCE = 200_000
+_TRACKS_AT_ONCE = 10_000
 _MOST_FAULTS = 24
 _TINY = 1e-12
 
@@ -83,15 +83,12 @@ class Search:
 
     def _pool(self, values: Floats, tracks: Ints) -> Floats:
         """Sums by part and bin, of values that have a row for each of these tracks."""
-        place = np.full(len(self.rows.tracks), -1, np.int32)
-        busy = values.any(axis=1)
-        place[tracks[busy]] = np.flatnonzero(busy)
-        sums = np.zeros((self.rows.bins, self.rows.parts))
-        for start in range(0, len(self.rows.part_of), _CROSSINGS_AT_ONCE):
-            at = place[self.rows.track_of[batch := slice(start, start + _CROSSINGS_AT_ONCE)]]
-            parts, at = self.rows.part_of[batch][at >= 0].astype(np.int64), at[at >= 0].astype(np.int64)
-            for each, total in zip(values.T, sums, strict=True):
-                total += np.bincount(parts, each[at], self.rows.parts)
+        busy, sums = np.flatnonzero(values.any(axis=1)), np.zeros((self.rows.bins, self.rows.parts))
+        for start in range(0, len(busy), _TRACKS_AT_ONCE):
+            some = busy[start : start + _TRACKS_AT_ONCE]
+            place, parts = self.rows.crossings(tracks[some])
+            for each, total in zip(values[some].T, sums, strict=True):
+                total += np.bincount(parts, each[place], self.rows.parts)
         return sums.T
 
     def _start(self) -> None:
@@ -100,7 +97,7 @@ class Search:
         self._weight = self._exposed / self.background
 
     def _apply(self, fault: Fit, sign: int) -> None:
-        tracks = np.concatenate([fault.tracks, fault.untraced])
+        tracks = np.union1d(fault.tracks, fault.untraced)
         before = 1 / (self.background + self.added[tracks])
         self.added[tracks] = np.maximum(0, self.added[tracks] + sign * fault.profile)
         change = 1 / (self.background + self.added[tracks]) - before
@@ -211,7 +208,7 @@ class Search:
         return fit
 
     def _near(self, fault: Fit) -> Ints:
-        return np.unique(self.rows.part_of[self.rows.on(fault.tracks)[self.rows.track_of]])
+        return np.unique(self.rows.crossings(fault.tracks)[1])
 
     def _grow(self) -> None:
         while len(self.faults) < _MOST_FAULTS:
@@ -224,7 +221,7 @@ class Search:
 
     def _unmask(self, fault: Fit) -> None:
         """Another fault's rate may have soaked up this one's on the tracks that cross both, so refit it on the rest."""
-        crossing = np.bincount(self.rows.part_of[self.rows.on(fault.tracks)[self.rows.track_of]])
+        crossing = np.bincount(self.rows.crossings(fault.tracks)[1])
         for part in np.flatnonzero(crossing == len(fault.tracks)).tolist():
             both = np.setdiff1d(self.rows.over(part), fault.tracks)
             expected = (self.exposure[both] * (self.background + self.added[both])).sum()

@@ -155,9 +155,16 @@ class Rows:
         # Which track crosses which part, sorted both ways.
         self.parts = len(graph.parts)
         self.part_of = np.frombuffer(parts, np.int32)
-        self.track_of = np.repeat(numbers_of, np.array(counts, np.int64))
-        self._by_part = self.track_of[self.part_of.argsort(kind="stable")]
+        track_of = np.repeat(numbers_of, np.array(counts, np.int64))
+        self._by_part = track_of[self.part_of.argsort(kind="stable")]
+        self._of_track = np.concatenate([[0], np.bincount(track_of, minlength=len(self.tracks)).cumsum()])
         self._bounds = np.concatenate([[0], np.bincount(self.part_of, minlength=self.parts).cumsum()])
+
+    def crossings(self, tracks: Ints) -> tuple[Ints, Ints]:
+        """Each crossing by one of these tracks: that track's place among them, and the part."""
+        first, after = self._of_track[tracks], self._of_track[tracks + 1]
+        place = np.repeat(np.arange(len(tracks)), after - first)
+        return place, self.part_of[np.arange(len(place)) + (after - (after - first).cumsum())[place]].astype(np.int64)
 
     def batches(self) -> Iterator[Batch]:
         cuts = np.searchsorted(self._ends, np.arange(0, len(self.track), _BATCH_ROWS))

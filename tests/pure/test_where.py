@@ -55,7 +55,7 @@ def test_the_size_of_batches_changes_nothing(monkeypatch, fault):
     results = mesh(**{fault: across(6, 12)})
     at_once = locate(results)
     monkeypatch.setattr(link_table, "_BATCH_ROWS", 40)
-    monkeypatch.setattr(link_search, "_CROSSINGS_AT_ONCE", 7)
+    monkeypatch.setattr(link_search, "_TRACKS_AT_ONCE", 7)
 
     assert [one.suspects for one in at_once] == [MIDDLE]
     assert [(x.suspects, x.pairs, x.since, x.evidence) for x in locate(results)] == [
