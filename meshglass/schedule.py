@@ -16,6 +16,7 @@ log = logging.getLogger(__name__)
 
 LEASE_KEY = "meshglass:beat"
 _LEASE_S, _RENEW_S = 4, 1
+_FIRST_WITHIN_S = 600  # so that a beat which is restarted often still gets to its hourly tasks
 
 _EVERY_S = {
     "meshglass.book": 2,
@@ -65,7 +66,7 @@ class LeasedScheduler(Scheduler):  # type: ignore[misc]
         self._name = f"{socket.gethostname()} {os.getpid()} {uuid4().hex}"
         self._state = ""
         # On the monotonic clock: Celery's own times would stall for as long as the wall clock was stepped back.
-        self._due = {task: time.monotonic() + seconds for task, seconds in _EVERY_S.items()}
+        self._due = {task: time.monotonic() + min(seconds, _FIRST_WITHIN_S) for task, seconds in _EVERY_S.items()}
 
     def _holds_lease(self) -> bool:
         try:

@@ -66,7 +66,7 @@ def expected_growth(tests: Iterable[tuple[Test, int]]) -> dict[str, float]:
 def _spells(past: Sequence[Sizes], table: str) -> list[float]:
     """For each six hours, its growth as a share of what was expected; for the rest, in bytes a day."""
     shares, grown, due, seconds = [], 0.0, 0.0, 0.0
-    for one, other in pairwise(past):
+    for one, other in pairwise(sizes for sizes in past if table in sizes.stored):  # an upgrade may add a table
         step, rate = other.stored[table] - one.stored[table], one.expected.get(table, 1)
         # Retention and a change of mesh each hide the growth of their hour.
         if (step >= 0 or table == REST) and rate and rate == other.expected.get(table, 1):
@@ -94,7 +94,7 @@ def forecast(
         measured |= share is not None
         share = 1 if share is None else share
         # Hosts that have not joined lower the share, which must not make new tests look cheap.
-        running = min(wanted, now.expected[table])
+        running = min(wanted, now.expected.get(table, 0))
         per_day = share * running + max(1, share) * (wanted - running)
         tables.append(Growth(now.stored[table], per_day, kept_days.get(table, math.inf)))
 

@@ -27,7 +27,8 @@ class Reserve:
     def _locked(self) -> Iterator[tuple[int, int]]:
         fcntl.flock(self._file, fcntl.LOCK_EX)
         try:
-            yield _HEADER.unpack(os.pread(self._file, _HEADER.size, 0).ljust(_HEADER.size, b"\0"))
+            start, end = _HEADER.unpack(os.pread(self._file, _HEADER.size, 0).ljust(_HEADER.size, b"\0"))
+            yield (start, end) if 0 <= end - start <= self._size and end < 2**62 else (0, 0)  # or it is damaged
         finally:
             fcntl.flock(self._file, fcntl.LOCK_UN)
 

@@ -29,6 +29,15 @@ PRAGMA user_version = {FORMAT_VERSION};
 """
 
 
+def _as_json(body: bytes) -> bytes:
+    """The centre then rejects a damaged line alone, and not its whole batch for ever."""
+    try:
+        msgspec.json.decode(body)
+    except ValueError:
+        return msgspec.json.encode(body.decode(errors="replace"))
+    return body
+
+
 class Spool:
     """Safe to share between threads, and to open from several processes."""
 
@@ -85,7 +94,7 @@ class Spool:
         batch, size = {}, 0
         with self._lock:
             if reserved := self._reserve.oldest(_BATCH_RESULTS, _BATCH_BYTES):
-                return {-position: body for position, body in reserved.items()}
+                return {-position: _as_json(body) for position, body in reserved.items()}
             rows = self._db.execute("SELECT id, body FROM result ORDER BY id DESC LIMIT ?", [_BATCH_RESULTS])
             for row_id, body in rows.fetchall():
                 if size > _BATCH_BYTES:

@@ -61,6 +61,12 @@ def test_a_smaller_mesh_gives_room_back():
     assert ahead(hourly([8]), 0.1, expected_gb=0.5)[1:3] == (8 * GB, None)
 
 
+def test_a_table_may_be_newer_than_the_oldest_samples():
+    before = [Sizes(hour, {REST: 0}, {}) for hour in (-7200, -3600)]
+
+    assert ahead(before + hourly([0]), 5) == ahead(hourly([0]), 5)
+
+
 def leave_free(monkeypatch, free_gb):
     monkeypatch.setenv("MESHGLASS_DISK_PATH", "/")
     monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(used=GB, free=free_gb * GB))

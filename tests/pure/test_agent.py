@@ -83,6 +83,16 @@ def test_the_reserve_goes_round_and_never_overwrites_what_waits(tmp_path):
     assert list(reserve.oldest(9, 7).values()) == [b"bbb"]
 
 
+def test_a_damaged_reserve_holds_up_no_other_result(spool, tmp_path):
+    spool._reserve.add([b'{"sent\xff', b"{}"])
+    assert [msgspec.json.decode(body) for body in spool.newest().values()] == ['{"sent\ufffd', {}]
+
+    with (tmp_path / "spool.reserve").open("r+b") as reserve:
+        reserve.write(b"\xff" * 12)
+    spool.add(numbered(1))
+    assert waiting(spool) == numbered(1)
+
+
 def test_results_wait_in_memory_while_the_reserve_is_full_too(spool, tmp_path):
     spool._reserve = Reserve(tmp_path / "tiny", size_bytes=1)
     spool._db.execute("PRAGMA query_only = on")
