@@ -15,6 +15,7 @@ app = Celery(
         "dashboard.compat.archivers.tasks",
         "alerts.findings.confirm_tasks",
         "dashboard.compat.esmond.tasks",
+        "probes.experiments.tasks",
         *(f"alerts.{app}.tasks" for app in ("incidents", "delivery", "health")),
     ],
 )

@@ -9,7 +9,10 @@ from dashboard.compat.maddash import urls as maddash
 from dashboard.views import (
     accounts,
     boards,
+    captures,
     channels,
+    comparing,
+    experiments,
     findings,
     health,
     hosts,
@@ -32,6 +35,7 @@ urlpatterns = [
     *archivers.routes,
     *(route for part in (boards, pairs, hosts, setup, findings, topology) for route in part.routes),
     *(route for part in (incidents, maintenance, thresholds, channels, accounts, metrics) for route in part.routes),
+    *(route for part in (experiments, comparing, captures) for route in part.routes),
     *maddash.routes,
     *psconfig.routes,
     *esmond.routes,

@@ -4,7 +4,7 @@ import ipaddress
 import re
 import threading
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, tzinfo
 from pathlib import Path
@@ -19,8 +19,9 @@ from probes.text import plural, read_text, suggest, unpasted
 
 TOOLS = (
     *("owamp", "twamp", "twamp-light", "iperf3", "iperf2", "nuttcp"),
-    *("ping", "traceroute", "tracepath", "dns", "http", "plugin"),
+    *("ping", "traceroute", "tracepath", "dns", "http", "plugin", "ndt7"),
 )
+PERMITS = ("capture", "ecn")  # what an agent does only if its host says so
 MAX_COUNTED_CLIENTS = 20_000  # for each rule, so that strangers cannot crowd out a range with a rule of its own
 
 _MAX_FILE_BYTES = 1_000_000
@@ -78,10 +79,12 @@ class Policy:
         rules: Sequence[Rule] | None = None,
         plugins: Mapping[str, tuple[str, ...]] | None = None,
         zone: tzinfo = UTC,
+        permits: Iterable[str] = (),
     ) -> None:
         """With no rules given everyone may test; with an empty list, nobody."""
         self._rules, self._zone = rules, zone
         self.plugins: dict[str, tuple[str, ...]] = dict(plugins or {})
+        self.permits = frozenset(permits)
         self._lock = threading.Lock()
         self._day = date.min
         self._counts: dict[Rule, Counter[str]] = {}
@@ -90,8 +93,8 @@ class Policy:
     def load(cls, path: Path | str) -> "Policy":
         text = unpasted(read_text(Path(path), _MAX_FILE_BYTES))
         if not re.search(r"(?m)^\s*(?!---|\.\.\.)[^#\s]", text):
-            raise MeshError(str(path), 1, "", "the file is empty. It needs `rules:` or `plugins:`.")
-        top = document.load(text, str(path)).settings(["rules", "plugins", "time_zone"])
+            raise MeshError(str(path), 1, "", "the file is empty. It needs `rules:`, `plugins:` or `permit:`.")
+        top = document.load(text, str(path)).settings(["rules", "plugins", "time_zone", "permit"])
         rules = None
         if "rules" in top:
             rules = [] if top["rules"].is_empty else [_rule(item) for item in top["rules"].items()]
@@ -100,6 +103,7 @@ class Policy:
             rules,
             {name: _plugin(name, value) for name, value in plugins.items()},
             _zone(top["time_zone"]) if "time_zone" in top else UTC,
+            [item.choice("permit", PERMITS) for item in top["permit"].items()] if "permit" in top else (),
         )
 
     def rule_for(self, client: str) -> Rule | None:

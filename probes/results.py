@@ -20,6 +20,7 @@ Protocol = Literal["tcp", "udp"]
 MAX_BATCH = 5000
 MAX_ERROR_LENGTH = 500
 MAX_OUTPUT_LENGTH = 200_000
+MAX_CAPTURE_BYTES = 8_000_000
 HISTOGRAM_BUCKET_MS = 0.1
 
 Count = Annotated[int, Meta(ge=0, le=2**31 - 1)]
@@ -93,6 +94,23 @@ class OwnTest(Struct, frozen=True, gc=False):
     share: Annotated[float, Meta(ge=0, le=1)]  # of the result's time
 
 
+class Pings(Struct, frozen=True, gc=False):
+    """Round trips beside a throughput test."""
+
+    sent: Count
+    lost: Count
+    delay_ms: Delay | None = None
+
+
+class Effect(Struct, frozen=True, gc=False):
+    """Whether a throughput test really ran with one of its settings."""
+
+    setting: Address  # its key in the mesh file
+    wanted: Address
+    seen: Address | None = None
+    took: bool | None = None  # None: it could not be checked
+
+
 class Result(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     test: str | None = None
     source: str | None = None
@@ -130,6 +148,10 @@ class Result(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     receiver_cpu_percent: Amount | None = None
     congestion: Address | None = None  # the algorithm that the sender really used
     intervals: Annotated[list[Interval], Meta(max_length=1000)] | None = None
+    at_rest: Pings | None = None
+    under_load: Pings | None = None
+    effects: Annotated[list[Effect], Meta(max_length=20)] | None = None
+    capture: Annotated[bytes, Meta(max_length=MAX_CAPTURE_BYTES)] | None = None  # only from agent to centre
 
     # Latency and rtt: the number of routers. Trace: per TTL, the addresses that answered.
     hops: Annotated[int, Meta(ge=0, le=255)] | Hops | None = None

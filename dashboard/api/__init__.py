@@ -8,8 +8,11 @@ from ninja.errors import ValidationError
 from dashboard.api import (
     accounts,
     admin,
+    captures,
     channels,
+    comparing,
     confirming,
+    experiments,
     findings,
     grids,
     hosts,
@@ -19,6 +22,7 @@ from dashboard.api import (
     monitoring,
     names,
     pairs,
+    predicting,
     results,
     runs,
     setup,
@@ -35,6 +39,7 @@ for module in (
     *(results, grids, thresholds, pairs, hosts, runs),
     *(incidents, maintenance, channels, monitoring, accounts, admin, setup, imports),
     *(findings, confirming, topology, names),
+    *(experiments, comparing, predicting, captures),
 ):
     api.add_router("", module.router)
 

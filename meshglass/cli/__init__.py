@@ -8,10 +8,12 @@ from meshglass.cli import (
     accounts,
     backup,
     channels,
+    comparing,
     confirm,
     demo,
     diagnose,
     doctor,
+    experiments,
     history,
     incidents,
     lab,
@@ -21,6 +23,7 @@ from meshglass.cli import (
     mesh,
     nagios,
     names,
+    predict,
     responder,
     run,
     serving,
@@ -48,6 +51,7 @@ for command in (
         for command in part.commands
     ),
     *(command for part in (stored_findings, confirm, madalert, names) for command in part.commands),
+    *(command for part in (experiments, comparing, predict) for command in part.commands),
 ):
     meshglass.add_command(command)
 

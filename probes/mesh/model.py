@@ -98,6 +98,9 @@ class ThroughputSpec(Struct, frozen=True, tag="throughput", tag_field="kind"):
     zero_copy: bool = False
     dscp: Dscp = 0
     tool: Literal["iperf3", "iperf2", "nuttcp"] = "iperf3"
+    ecn: bool | None = None  # None: as the hosts are set
+    closely: bool = False  # ping before and during the transfer, and check that each setting took effect
+    capture: bool = False  # keep the packets' headers
 
     @property
     def cap_bps(self) -> float | None:
