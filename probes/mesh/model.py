@@ -12,6 +12,7 @@ from probes.mesh.maddash import Maddash
 from probes.results import IpVersion, Kind, Protocol
 
 IPV6_SUFFIX = "-v6"
+REST_S = 2  # of a slot, for the pings at rest and the wait for their answers
 _ADDRESS_FIELDS: dict[IpVersion, str] = {4: "ipv4", 6: "ipv6"}
 
 
@@ -115,9 +116,13 @@ class ThroughputSpec(Struct, frozen=True, tag="throughput", tag_field="kind"):
         return self.omit_s + self.duration_s
 
     @property
+    def rest_s(self) -> int:
+        return REST_S if self.closely else 0
+
+    @property
     def slot_s(self) -> int:
         """How long a run holds both hosts: the transfer, plus set-up and teardown."""
-        return self.sending_s + min(max(self.duration_s, 3 if self.tool == "iperf3" else 6), 10)
+        return self.rest_s + self.sending_s + min(max(self.duration_s, 3 if self.tool == "iperf3" else 6), 10)
 
 
 class TraceSpec(Struct, frozen=True, tag="trace", tag_field="kind"):

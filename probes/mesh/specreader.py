@@ -111,6 +111,9 @@ KEYS: dict[str, dict[str, tuple[str, Reader]]] = {
         "omit": ("omit_s", _whole_seconds(0, 60)),
         "zero_copy": ("zero_copy", Value.flag),
         "dscp": _DSCP,
+        "ecn": ("ecn", Value.flag),
+        "closely": ("closely", Value.flag),
+        "capture": ("capture", Value.flag),
     },
     "trace": {"max_hops": ("max_hops", _count(1, 64))},
     "dns": {"query": ("query", _query), "record": ("record", _choice("record type", RECORDS)), "port": _PORT},
@@ -124,7 +127,7 @@ _TYPES: dict[str, Callable[..., Spec]] = {
     spec.kind: spec for spec in (LatencySpec, RttSpec, ThroughputSpec, TraceSpec, DnsSpec, HttpSpec, PluginSpec)
 }
 _REQUIRED = {"dns": ("query", "www.example.net"), "plugin": ("plugin", "a name from the source host's policy")}
-_TCP_ONLY = ("mss_bytes", "congestion")
+_TCP_ONLY = ("mss_bytes", "congestion", "ecn", "capture")
 
 
 def read_spec(kind: str, test: Value, settings: dict[str, Value], base: Spec | None = None) -> Spec:

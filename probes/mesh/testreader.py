@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from probes import units
 from probes.mesh.document import Value
 from probes.mesh.hostreader import named_entries, read_label, read_members
-from probes.mesh.model import IPV6_SUFFIX, Host, LatencySpec, Mesh, RttSpec, Test, TraceSpec
+from probes.mesh.model import IPV6_SUFFIX, Host, LatencySpec, Mesh, RttSpec, Test, ThroughputSpec, TraceSpec
 from probes.mesh.specreader import KEYS, KIND_OF_TOOL, LONGEST_RUN_S, read_seconds, read_spec
 
 MAX_TESTS = 500
@@ -62,6 +62,10 @@ def _read_test(name: str, value: Value, hosts: dict[str, Host]) -> WrittenTest:
     longest_s = 3600 if kind == "latency" else 30 * 86400
     every_s = read_seconds(every, 5, longest_s) if "every" in settings else default_every_s(kind)
     spec = read_spec(kind, value, {key: one for key, one in settings.items() if key in _SPEC_KEYS})
+    if isinstance(spec, ThroughputSpec) and spec.capture:
+        settings["capture"].fail(
+            "a scheduled test cannot keep its packets. Remove this, and use `meshglass run` with capture=true."
+        )
     if isinstance(spec, TraceSpec):
         # Even a trace that nothing answers must end before its cell goes stale.
         spec = replace(spec, wait_s=round(min(spec.wait_s, every_s / spec.max_hops / 1.5), 2))
