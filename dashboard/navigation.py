@@ -1,18 +1,36 @@
+"""The top bar. A new section needs one line in `_SECTIONS`, and nothing else."""
+
+from typing import NamedTuple
 from urllib.parse import urlencode
 
 from django.http import HttpRequest
 
-_SECTIONS = {
-    "Grids": "/",
-    "Incidents": "/incidents",
-    "Findings": "/findings",
-    "Topology": "/topology",
-    "Hosts": "/hosts",
-    "Maintenance": "/maintenance",
-    "Calendar": "/calendar",
-    "Notifications": "/notifications",
-}
-_UNDER_GRIDS = ("/grids", "/dashboards", "/pairs")
+from dashboard import access
+from dashboard.compat.archivers import notice
+
+
+class Section(NamedTuple):
+    name: str
+    path: str
+    about: str = ""  # with one, it is listed under "More"; the bar itself must fit a phone
+    also: tuple[str, ...] = ()  # other first parts of a path that belong to it
+    for_administrators: bool = False
+
+
+_SECTIONS = (
+    Section("Grids", "/", also=("/grids", "/dashboards", "/pairs")),
+    Section("Wall", "/wall"),
+    Section("Incidents", "/incidents"),
+    Section("Findings", "/findings"),
+    Section("Topology", "/topology"),
+    Section("Experiments", "/experiments", "Compare settings on a path"),
+    Section("Hosts", "/hosts", "Agents, clocks and tuning"),
+    Section("Calendar", "/calendar", "Booked throughput tests"),
+    Section("Maintenance", "/maintenance", "Planned work"),
+    Section("Notifications", "/notifications", "Who is told, and how"),
+    Section("Set-up", "/setup", "Hosts, tests and grids", for_administrators=True),
+    Section("Unmatched", "/unmatched", "Results that match no test", for_administrators=True),
+)
 _LONGEST_NEXT = 3000  # gunicorn refuses a request line over 4,094 bytes
 
 
@@ -22,7 +40,22 @@ def login_url(request: HttpRequest) -> str:
     return f"/login?{query}" if request.method == "GET" and len(query) <= _LONGEST_NEXT else "/login"
 
 
+def _offered(request: HttpRequest, section: Section) -> bool:
+    if not section.for_administrators:
+        return True
+    caller = access.identified(request)
+    if caller is None or caller.via == "basic" or "administer" not in caller.permissions:
+        return False
+    return section.path != "/unmatched" or notice.any_unmatched()
+
+
 def sections(request: HttpRequest) -> dict[str, object]:
+    """`more_sections` is a function, so that only a page that shows the bar pays for its query."""
     root = "/" + request.path[1:].partition("/")[0]
-    section = "/" if root in _UNDER_GRIDS else root
-    return {"request": request, "sections": _SECTIONS.items(), "section": section, "login_url": login_url(request)}
+    return {
+        "request": request,
+        "sections": [one for one in _SECTIONS if not one.about],
+        "more_sections": lambda: [one for one in _SECTIONS if one.about and _offered(request, one)],
+        "section": next((one for one in _SECTIONS if root in (one.path, *one.also)), None),
+        "login_url": login_url(request),
+    }
