@@ -1,0 +1,189 @@
+"""What an experiment's runs show, whether it is running, stopped or finished."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from statistics import median
+
+import numpy as np
+from msgspec.structs import replace
+
+from probes.experiments import sweep
+from probes.experiments.analysed import Analysis, Harm, LeftOut, PathAnalysis, Standing, VariantSummary, Verdict
+from probes.experiments.design import Design, Trial
+from probes.experiments.ranking import Ranking, Stage, rank
+from probes.experiments.statistics import Values, median_of
+from probes.experiments.verdict import listed, omissions, price, verdict_of
+from probes.results import Pings, Result
+from probes.units import format_bps
+
+__all__ = ["Analysis", "analyse", "why_left_out"]
+
+_LEAST_BPS = 1000.0  # stands in for a measured zero, which has no logarithm
+_AT_CAP = 0.93
+
+
+def why_left_out(trial: Trial) -> LeftOut | None:
+    """None for a run that counts, is still to come, or was called off."""
+    result, number, variant = trial.result, trial.number, trial.variant
+    if trial.status in ("waiting", "booked", "stopped"):
+        return None
+    if trial.status != "done" or result is None or result.outcome == "failed" or result.throughput_bps is None:
+        reason = trial.problem or (result.error if result else None) or "it gave no measurement"
+        return LeftOut(
+            trial=number, variant=variant, cause="missed" if trial.status == "missed" else "failed", reason=reason
+        )
+    wrong = [
+        f"{effect.setting} was {effect.seen}, not {effect.wanted}"
+        if effect.seen
+        else f"{effect.setting} {effect.wanted} did not take effect"
+        for effect in result.effects or ()
+        if effect.took is False
+    ]
+    return LeftOut(trial=number, variant=variant, cause="no-effect", reason="; ".join(wrong)) if wrong else None
+
+
+def _counted(trials: Sequence[Trial]) -> list[tuple[Trial, Result]]:
+    return [(t, t.result) for t in trials if t.status == "done" and t.result and not why_left_out(t)]
+
+
+def _round_trip(pings: Pings | None) -> float | None:
+    return pings.delay_ms.typical if pings and pings.delay_ms else None
+
+
+def _harm(all_pings: Sequence[Pings | None]) -> Harm | None:
+    if not (sent := sum(pings.sent for pings in all_pings if pings)):
+        return None
+    trips = [trip for pings in all_pings if (trip := _round_trip(pings)) is not None]
+    lost = sum(pings.lost for pings in all_pings if pings)
+    return Harm(rtt_ms=median(trips) if trips else None, loss_percent=100 * lost / sent, sent=sent)
+
+
+def _summary(design: Design, variant: int, trials: Sequence[Trial]) -> VariantSummary:
+    results = [result for _, result in _counted(trials)]
+    datagrams = [(r.lost, r.sent) for r in results if r.sent and r.lost is not None]
+    trips = [(_round_trip(result.at_rest), _round_trip(result.under_load)) for result in results]
+    return VariantSummary(
+        variant=variant,
+        label=design.variants[variant].label,
+        planned=design.repeats,
+        counted=len(results),
+        left_out=sum(why_left_out(trial) is not None for trial in trials),
+        unchecked=tuple(sorted({e.setting for result in results for e in result.effects or () if e.took is None})),
+        throughput_bps=median_of([r.throughput_bps for r in results if r.throughput_bps is not None]),
+        retransmits=median_of([r.retransmits for r in results if r.retransmits is not None]),
+        udp_loss_percent=100 * sum(d[0] for d in datagrams) / sum(d[1] for d in datagrams) if datagrams else None,
+        at_rest=_harm([result.at_rest for result in results]),
+        under_load=_harm([result.under_load for result in results]),
+        added_delay_ms=median_of([load - rest for rest, load in trips if rest is not None and load is not None]),
+    )
+
+
+def _logs(design: Design, trials: Sequence[Trial]) -> Values:
+    rounds: dict[int, Values] = defaultdict(lambda: np.full(len(design.variants), np.nan))
+    for trial, result in _counted(trials):
+        rounds[trial.round][trial.variant] = math.log(max(result.throughput_bps or 0, _LEAST_BPS))
+    return np.array(list(rounds.values())).reshape(len(rounds), len(design.variants))
+
+
+def _stage(design: Design, trials: Sequence[Trial], paths: int) -> Stage:
+    statuses = {trial.status for trial in trials}
+    if statuses & {"waiting", "booked"}:
+        return "running"
+    if "stopped" in statuses:
+        return "stopped"
+    return "finished" if len(trials) >= paths * design.repeats * len(design.variants) else "running"
+
+
+def _standing(ranking: Ranking, summary: VariantSummary) -> Standing:
+    if not summary.counted:
+        return "unmeasured"
+    if summary.variant in ranking.best:
+        return "best" if ranking.kind == "winner" else "tied"
+    if summary.variant not in ranking.measured or ranking.kind == "too-few":
+        return "undecided"
+    return "behind" if ranking.best else "tied"
+
+
+def _cautions(design: Design, summaries: Sequence[VariantSummary]) -> Iterator[str]:
+    capped = {
+        summary.label: cap
+        for summary, variant in zip(summaries, design.variants, strict=True)
+        if (cap := variant.spec.cap_bps) and summary.throughput_bps and summary.throughput_bps.value >= _AT_CAP * cap
+    }
+    if capped:
+        rates = listed([format_bps(cap) for cap in sorted(set(capped.values()))])
+        yield f"The rate that was set ({rates}), not the path, held back {listed(list(capped))}."
+    if unchecked := sorted({setting for summary in summaries for setting in summary.unchecked}):
+        yield f"In some runs it could not be checked that {listed(unchecked)} took effect. They count."
+
+
+def _path(design: Design, path: tuple[str, str], trials: Sequence[Trial], verdicts: int) -> PathAnalysis:
+    labels = [variant.label for variant in design.variants]
+    stage = _stage(design, trials, 1)
+    ranking = rank(_logs(design, trials), stage, design.repeats, verdicts)
+    summaries = [_summary(design, at, [t for t in trials if t.variant == at]) for at in range(len(labels))]
+    summaries = [replace(summary, standing=_standing(ranking, summary)) for summary in summaries]
+    left_out = tuple(filter(None, map(why_left_out, trials)))
+    cells = sweep.cells_of(design, summaries)
+    window = sweep.window_sweep(design, summaries, cells)
+    remarks = list(window.sentences if window else ())
+    if ranking.comparisons:
+        nearest = ranking.comparisons[0]
+        remarks += price(summaries[nearest.leader], summaries[nearest.other])
+    remarks += [*_cautions(design, summaries), *omissions(left_out, labels)]
+    return PathAnalysis(
+        source=path[0],
+        dest=path[1],
+        variants=tuple(summaries),
+        comparisons=ranking.comparisons,
+        left_out=left_out,
+        verdict=verdict_of(ranking, labels, stage, design.repeats, remarks),
+        heat_map=sweep.heat_map(design, cells),
+        window=window,
+    )
+
+
+def _overall(design: Design, paths: Sequence[PathAnalysis], ranking: Ranking, stage: Stage) -> Verdict:
+    """One verdict for all paths, unless that would hide what one of them shows."""
+    labels = [variant.label for variant in design.variants]
+    remarks = [f"{path.source} to {path.dest}: {path.verdict.headline}" for path in paths]
+    remarks += omissions([run for path in paths for run in path.left_out], labels)
+    decided = [path for path in paths if path.verdict.best]
+    beaten = [{summary.variant for summary in path.variants if summary.standing == "behind"} for path in decided]
+    if decided and (not ranking.best or any(set(ranking.best) <= losers for losers in beaten)):
+        return Verdict(
+            kind="depends",
+            headline="No one verdict holds for every path.",
+            details=tuple(remarks),
+            final=stage != "running",
+        )
+    verdict = verdict_of(ranking, labels, stage, design.repeats, remarks, len(paths))
+    if not ranking.comparisons:
+        return verdict
+    used = sum(any(summary.counted for summary in path.variants) for path in paths)
+    scope = f"all {used} paths together" if used == len(paths) else f"the {used} of {len(paths)} paths measured"
+    return replace(verdict, headline=f"{verdict.headline} That is over {scope}.")
+
+
+def analyse(design: Design, trials: Sequence[Trial]) -> Analysis:
+    by_path: dict[tuple[str, str], list[Trial]] = {path: [] for path in design.paths}
+    for trial in trials:
+        by_path[trial.source, trial.dest].append(trial)
+    verdicts = 1 if len(by_path) == 1 else len(by_path) + 1
+    paths = tuple(_path(design, path, own, verdicts) for path, own in by_path.items())
+    if len(paths) == 1:
+        verdict, comparisons = paths[0].verdict, paths[0].comparisons
+    else:
+        stage = _stage(design, trials, len(paths))
+        logs = np.vstack([_logs(design, own) for own in by_path.values()])
+        ranking = rank(logs, stage, design.repeats * len(paths), verdicts)
+        verdict, comparisons = _overall(design, paths, ranking, stage), ranking.comparisons
+    return Analysis(
+        verdict=verdict,
+        paths=paths,
+        comparisons=comparisons,
+        planned=len(paths) * len(design.variants) * design.repeats,
+        counted=sum(summary.counted for path in paths for summary in path.variants),
+        left_out=sum(len(path.left_out) for path in paths),
+    )
