@@ -85,6 +85,8 @@ _SPEC = [
     Field("pacing", "Pacing", "Like 2Gbps", more=True),
     Field("omit", "Leave out the first", "Like 2s", more=True),
     Field("zero_copy", "Zero copy", "", _YES_NO, more=True),
+    Field("ecn", "ECN", "Default: as the hosts are set", _YES_NO, more=True),
+    Field("closely", "Watch closely", "Ping beside it, and check each setting", _YES_NO, more=True),
 ]
 _GRID = [
     Field("title", "Title", "Default: the metric's name"),

@@ -8,7 +8,7 @@ from probes.mesh.model import Mesh, Path, ThroughputSpec
 from probes.results import IpVersion
 
 _HEADER_BYTES: dict[IpVersion, int] = {4: 40, 6: 60}  # IP and TCP, without options
-_PACKAGES = {"iperf2": "iperf", "ping": "iputils-ping"}
+_PACKAGES = {"iperf2": "iperf"}
 
 
 def why_not(spec: ThroughputSpec, mesh: Mesh, path: Path, facts: Mapping[str, Facts]) -> list[str]:
@@ -42,6 +42,8 @@ def why_not(spec: ThroughputSpec, mesh: Mesh, path: Path, facts: Mapping[str, Fa
         reasons += _ecn(spec, client, server, known)
     if spec.capture and client in known:
         reasons += _lacks_permit(client, known[client], "capture", "does not allow captures")
+        if "capture" in known[client].permits and "tcpdump" not in known[client].tools:
+            reasons.append(f"{client} has no tcpdump: apt-get install tcpdump")
     return reasons
 
 
@@ -59,7 +61,10 @@ def _policy(spec: ThroughputSpec, name: str, facts: Facts, peer: str, address: s
         yield f"{name}'s policy allows no {spec.tool} test with {peer}: it needs a rule with `tools: [{spec.tool}]`"
     if (most_s := allowance.max_duration_s) is not None and spec.sending_s > most_s:
         most, asked = units.format_seconds(most_s), units.format_seconds(spec.sending_s)
-        yield f"{name}'s policy allows tests of up to {most}, not {asked}: lower `duration`, or raise `max_duration` in {rule}"
+        yield (
+            f"{name}'s policy allows tests of up to {most}, not {asked}: "
+            f"lower `duration`, or raise `max_duration` in {rule}"
+        )
     if (most_bps := allowance.max_rate_bps) is not None and (spec.cap_bps is None or spec.cap_bps > most_bps):
         asked = units.format_bps(spec.cap_bps) if spec.cap_bps else "an uncapped rate"
         yield (
@@ -105,7 +110,7 @@ def _mss(spec: ThroughputSpec, name: str, facts: Facts, ip_version: IpVersion) -
     if spec.mss_bytes + headers > mtu:
         yield (
             f"{name} has an MTU of {mtu}, which over IPv{ip_version} holds an MSS of {mtu - headers}, not "
-            f"{spec.mss_bytes}: ip link set {widest.name} mtu {spec.mss_bytes + headers}, if the whole path carries that"
+            f"{spec.mss_bytes}: ip link set {widest.name} mtu {spec.mss_bytes + headers}, if the path carries that"
         )
 
 
@@ -129,5 +134,5 @@ def _lacks_permit(name: str, facts: Facts, permit: str, state: str) -> Iterator[
     if permit not in facts.permits:
         yield f"{name} {state}: add `permit: [{permit}]` to its policy file, and restart its agent"
     elif permit in facts.permits_unusable:
-        needs = "CAP_NET_RAW" if permit == "capture" else "the right to write /proc/sys/net/ipv4/tcp_ecn"
+        needs = "CAP_NET_RAW" if permit == "capture" else "CAP_NET_ADMIN and a writable /proc/sys"
         yield f"{name} permits {permit}, but its agent lacks the privilege: give it {needs}"

@@ -106,6 +106,10 @@ class Policy:
             [item.choice("permit", PERMITS) for item in top["permit"].items()] if "permit" in top else (),
         )
 
+    @property
+    def has_rules(self) -> bool:
+        return self._rules is not None
+
     def rule_for(self, client: str) -> Rule | None:
         """The first rule that matches, if it lets the client in."""
         if self._rules is None:

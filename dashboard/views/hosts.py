@@ -19,7 +19,7 @@ from dashboard.views.pages import page
 from probes import doctor
 from probes.addresses import is_loopback
 from probes.catalog import Catalog, current_catalog
-from probes.facts import Facts
+from probes.facts import ASKS_FOR_ECN, Allowance, Facts
 from probes.inventory import flattened
 from probes.mesh.model import ThroughputSpec
 from probes.models import Host
@@ -27,6 +27,7 @@ from probes.units import format_bps, format_seconds, plain
 
 _MOST_RUNS_LISTED = 12
 _MOST_PEERS = 40
+_MOST_PEERS_NAMED = 4
 _MOST_INCIDENTS = 20
 _FACT_NAMES = {
     "cpus": "CPUs",
@@ -36,7 +37,12 @@ _FACT_NAMES = {
     "socket_write_max_bytes": "socket send buffer, most",
     "congestion": "congestion control",
     "congestion_allowed": "congestion control, allowed",
+    "congestion_available": "congestion control, in the kernel",
+    "congestion_usable": "congestion control, for its agent",
     "clock_error_ms": "clock error",
+    "ecn": "ECN",
+    "permits": "policy permits",
+    "permits_unusable": "policy permits, but the agent lacks the privilege for",
 }
 
 
@@ -49,11 +55,31 @@ def _fact_value(key: str, value: Any) -> str:
         return "unknown"
     if isinstance(value, bool):
         return "yes" if value else "no"
+    if key == "ecn":
+        return f"{'asks for it' if value in ASKS_FOR_ECN else 'agrees if asked' if value else 'off'} (tcp_ecn={value})"
+    if key == "permits":
+        return value.replace(" ", ", ") or "neither capture nor ecn"
     if key.endswith("_bps"):
         return format_bps(value)
     if key.endswith("_bytes"):
         return f"{plain(value / 2**20, 3)} MiB"
     return f"{plain(value, 3)}{' ms' if key.endswith('_ms') else ''}" if isinstance(value, float) else str(value)
+
+
+def _allowance_text(allowance: Allowance) -> str:
+    parts = [", ".join(allowance.tools) or "no throughput test"]
+    parts += [f"up to {format_bps(allowance.max_rate_bps)}"] if allowance.max_rate_bps else []
+    parts += [f"up to {format_seconds(allowance.max_duration_s)}"] if allowance.max_duration_s else []
+    more = len(allowance.peers) - _MOST_PEERS_NAMED
+    peers = ", ".join(allowance.peers[:_MOST_PEERS_NAMED]) + (f" and {more} more" if more > 0 else "")
+    return "; ".join(parts) + (f" (with {peers})" if peers else "")
+
+
+def _fact_rows(facts: dict[str, Any]) -> list[tuple[str, str]]:
+    flat = sorted((key, value) for key, value in flattened(facts).items() if value or key != "permits_unusable")
+    allowances = msgspec.convert(facts.get("allowances", ()), list[Allowance])
+    rows = [(_fact_name(key), _fact_value(key, value)) for key, value in flat]
+    return rows + [("policy allows", _allowance_text(one)) for one in allowances]
 
 
 def _calendar(catalog: Catalog, now: datetime, only: str | None = None) -> dict[str, Any]:
@@ -119,9 +145,7 @@ def _advice(about: dict[str, Any]) -> list[doctor.Finding]:
 def host(request: HttpRequest, name: str) -> HttpResponse:
     catalog, now = current_catalog(), timezone.now()
     about, shown = host_in_full(catalog, name, now), _calendar(catalog, now, name)
-    facts = [
-        (_fact_name(key), _fact_value(key, value)) for key, value in sorted(flattened(about["facts"] or {}).items())
-    ]
+    facts = _fact_rows(about["facts"] or {})
     events = [
         (
             event["time"],

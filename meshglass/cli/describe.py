@@ -1,11 +1,33 @@
 """A result in a line or a few, for a terminal."""
 
 from probes import units
-from probes.results import Result
+from probes.results import Effect, Pings, Result
 
 
 def describe(result: Result) -> str:
-    return f"{result.source or 'here'} -> {result.dest or 'here'}: {_findings(result)}"
+    lines = [f"{result.source or 'here'} -> {result.dest or 'here'}: {_findings(result)}"]
+    for when, pings in (("at rest", result.at_rest), ("under load", result.under_load)):
+        lines += [f"  Ping {when}: {_pings(pings)}"] if pings else []
+    return "\n".join(lines + _effects(result.effects or []))
+
+
+def _pings(pings: Pings) -> str:
+    delay, text = pings.delay_ms, f"{pings.lost} of {pings.sent} lost"
+    if delay and delay.typical is not None and delay.max is not None:
+        return f"median {units.plain(delay.typical, 3)} ms, most {units.plain(delay.max, 3)} ms, {text}"
+    return text
+
+
+def _effects(effects: list[Effect]) -> list[str]:
+    lines = [
+        f"  DID NOT TAKE EFFECT: {one.setting} {one.wanted}" + (f"; saw {one.seen}" if one.seen else "")
+        for one in effects
+        if one.took is False
+    ]
+    for title, took in (("Not checked", None), ("Took effect", True)):
+        if some := [f"{one.setting} {one.wanted}" for one in effects if one.took is took]:
+            lines.append(f"  {title}: {', '.join(some)}")
+    return lines
 
 
 def _findings(result: Result) -> str:

@@ -58,4 +58,5 @@ class LabStack(Stack):
 
     def _agent_command(self, name: str) -> list[str]:
         own_clock = ["env", f"{SKEW_FILE_VARIABLE}={skew_file(name)}"]
-        return self._network.command(name, [*own_clock, *super()._agent_command(name)])
+        policy = self.environment.get("MESHGLASS_POLICY") or str(Path(__file__).with_name("policy.yaml"))
+        return self._network.command(name, [*own_clock, *super()._agent_command(name), "--policy", policy])

@@ -13,12 +13,13 @@ import msgspec
 
 from probes.addresses import resolve
 from probes.agent.centre_clock import WORST_CLOCK_S, CentreClock, boot_id
-from probes.agent.messages import CheckIn, CheckInReply, Listening, Plan
+from probes.agent.messages import CheckIn, CheckInReply, Listening, Plan, Terms
 from probes.agent.spool import Spool
 from probes.agent.survey import survey
 from probes.client import Centre, CentreError
 from probes.errors import ProbeError
 from probes.facts import Facts
+from probes.tools import ecn
 from probes.units import format_seconds
 from probes.version import __version__
 
@@ -34,6 +35,8 @@ class Link:
         self._wake = threading.Event()
         self._complaint = ""
         self._survey_due = 0.0
+        self._terms_told: Terms | None = None
+        ecn.recover(plan_file.parent)
         self.plan = Plan()
         self.clock = CentreClock(plan_file.parent)
         self.status = CheckIn(agent_version=__version__, clock_id=boot_id())
@@ -71,20 +74,20 @@ class Link:
                 return "the disk that holds its spool is full"
         return None
 
-    def _survey(self) -> Facts:
+    def _survey(self, terms: Terms) -> Facts:
         addresses = []
         for address in self.plan.addresses:
             with suppress(ProbeError):
                 addresses.append(resolve(*address))
-        return survey(addresses)
+        return msgspec.structs.replace(survey(addresses, terms.permits), allowances=terms.allowances)
 
     def check_in(self) -> None:
         status, asked = msgspec.structs.replace(self.status, plan_version=self.plan.version), time.monotonic()
-        if problem := self._own_problem():
-            listening = msgspec.structs.replace(status.listening, problem=problem)
-            status = msgspec.structs.replace(status, listening=listening)
-        if self.plan.addresses and time.monotonic() >= self._survey_due:
-            status = msgspec.structs.replace(status, facts=self._survey())
+        terms, problem = status.listening.terms, self._own_problem() or status.listening.problem
+        listening = msgspec.structs.replace(status.listening, problem=problem, terms=None)
+        status = msgspec.structs.replace(status, listening=listening)
+        if self.plan.addresses and terms and (time.monotonic() >= self._survey_due or terms != self._terms_told):
+            status = msgspec.structs.replace(status, facts=self._survey(terms))
             asked = time.monotonic()
         try:
             reply = msgspec.convert(self._centre.call("POST", "agent/check-in", status), CheckInReply)
@@ -93,7 +96,7 @@ class Link:
                 self._replace_plan(Plan())  # a revoked token stops the probes
             raise
         if status.facts:
-            self._survey_due = time.monotonic() + _SURVEY_S
+            self._survey_due, self._terms_told = time.monotonic() + _SURVEY_S, terms
         if (took_s := time.monotonic() - asked) < 1:
             self.clock.learn(reply.time + took_s / 2)
         with suppress(OSError):

@@ -5,7 +5,7 @@ from typing import Annotated
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from probes.facts import Facts
+from probes.facts import Allowance, Facts
 from probes.mesh.model import Spec
 from probes.results import IpVersion, Result
 
@@ -58,11 +58,19 @@ class Plan(Struct, frozen=True, kw_only=True):
     tasks: tuple[Task, ...] = ()
 
 
+class Terms(Struct, frozen=True):
+    """The part of a host's facts that comes from its policy."""
+
+    permits: tuple[str, ...] = ()
+    allowances: tuple[Allowance, ...] = ()
+
+
 class Listening(Struct, frozen=True):
     owamp_port: Port | None = None
     twamp_port: Port | None = None
     iperf3_port: Port | None = None
     problem: Line = ""
+    terms: Terms | None = None  # from the stream process, which looks up the peers' names. The centre gets facts
 
 
 class CheckIn(Struct, frozen=True, kw_only=True):

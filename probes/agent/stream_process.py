@@ -1,7 +1,8 @@
 """The process that holds all of a host's OWAMP streams and its responder.
 
 It is apart from the Celery worker so that nothing else delays a packet. Plans arrive on standard
-input, one a line, and it ends when that closes. It answers with the ports that it listens on.
+input, one a line, and it ends when that closes. It answers with the ports that it listens on, and
+with what the policy allows the hosts of the plan.
 """
 
 import asyncio
@@ -14,12 +15,16 @@ from pathlib import Path
 
 import msgspec
 import uvloop
+from msgspec.structs import replace
 
+from probes.addresses import literal
 from probes.agent.centre_clock import CentreClock
 from probes.agent.messages import Listening, Plan, Task
 from probes.agent.responder import Responder
 from probes.agent.spool import Spool
-from probes.agent.streams import run_stream
+from probes.agent.streams import resolved, run_stream
+from probes.agent.terms import terms_of
+from probes.errors import ProbeError
 from probes.mesh.model import LatencySpec
 from probes.owamp.ports import allow_many_sockets, use_test_ports
 from probes.owamp.sender import Pacer
@@ -53,7 +58,22 @@ class Streams:
         for task, spec in latency.items():
             if spec.tool == "owamp" and task not in self._running:
                 self._running[task] = asyncio.create_task(self._stream(task, spec))
-        return await self._responder.follow(plan)
+        listening, peers = await self._responder.follow(plan), await self._peers(plan)
+        return replace(listening, terms=terms_of(self._policy, peers))
+
+    async def _peers(self, plan: Plan) -> dict[str, set[str]]:
+        if not self._policy.has_rules:
+            return {}
+        peers: dict[str, set[str]] = {peer: set() for peer in plan.targets - {own for own, _ in plan.addresses}}
+        for peer, addresses in peers.items():
+            if literal(peer):
+                addresses.add(peer)
+        # Of names, only those that the responder looks up too.
+        for peer, ip_version in plan.callers:
+            if peer in peers and not literal(peer):
+                with suppress(ProbeError):
+                    peers[peer].add(await resolved(peer, ip_version))
+        return peers
 
     async def _stream(self, task: Task, spec: LatencySpec) -> None:
         # In turn: hundreds set up at once would miss their first packets.

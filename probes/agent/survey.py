@@ -14,7 +14,7 @@ import psutil
 from probes.addresses import literal
 from probes.errors import ProbeError
 from probes.facts import Facts, Interface
-from probes.tools import runner
+from probes.tools import ecn, runner
 
 UNKNOWN_VERSION = "unknown"  # installed, but it did not say
 
@@ -28,17 +28,23 @@ _TOOLS = {
     "tracepath": (("tracepath", "-V"), r"iputils[ -]s?"),
     "owping": (("owping", "-h"), r"Version: "),
     "twping": (("twping", "-h"), r"Version: "),
+    "tcpdump": (("tcpdump", "--version"), r"tcpdump version "),
 }
 _VERSION_DEADLINE_S = 3
 _MOST_ITEMS, _LONGEST_TEXT = 64, 200  # beyond these, the centre would refuse the whole check-in
 _SYSCTL = Path("/proc/sys")
+_MODULES = Path("/lib/modules")
+_CAP_NET_ADMIN, _CAP_NET_RAW = 12, 13
 _TIMEX = struct.Struct("illlli")  # modes, offset, freq, maxerror, esterror, status
 _TIME_ERROR, _STA_UNSYNC = 5, 0x40
 
 
-def survey(addresses: Sequence[str] = ()) -> Facts:
+def survey(addresses: Sequence[str] = (), permits: Sequence[str] = ()) -> Facts:
     """With literal addresses, only the interfaces that hold them; with none, all that are up but loopback."""
     synchronised, error_ms = _clock()
+    allowed, available = (sysctl(f"net.ipv4.tcp_{key}_congestion_control") for key in ("allowed", "available"))
+    usable = [*available, *_congestion_modules()] if _tools_may(_CAP_NET_ADMIN) else allowed
+    can = {"capture": lambda: _tools_may(_CAP_NET_RAW, "tcpdump"), "ecn": ecn.can_switch}
     return Facts(
         kernel=_clean(os.uname().release),
         cpus=len(os.sched_getaffinity(0)),
@@ -49,11 +55,45 @@ def survey(addresses: Sequence[str] = ()) -> Facts:
         socket_read_max_bytes=sysctl_number("net.core.rmem_max"),
         socket_write_max_bytes=sysctl_number("net.core.wmem_max"),
         congestion=next(iter(sysctl("net.ipv4.tcp_congestion_control")), None),
-        congestion_allowed=tuple(sorted(sysctl("net.ipv4.tcp_allowed_congestion_control")))[:_MOST_ITEMS],
+        congestion_allowed=_words(allowed),
+        congestion_available=_words(available) or None,
+        congestion_usable=_words(usable) or None,
+        ecn=ecn.resting(),
         clock_synchronised=synchronised,
         clock_error_ms=error_ms,
-        tools={tool: version for tool in _TOOLS if (version := _version(tool))},
+        tools={
+            tool: version
+            for tool in _TOOLS
+            if (tool != "tcpdump" or "capture" in permits) and (version := _version(tool))
+        },
+        permits=tuple(permits),
+        permits_unusable=tuple(permit for permit in permits if not can[permit]()),
     )
+
+
+def _words(words: Sequence[str]) -> tuple[str, ...]:
+    return tuple(sorted(set(words)))[:_MOST_ITEMS]
+
+
+def _tools_may(capability: int, program: str | None = None) -> bool:
+    """Whether a program that we start has it. Unless we are root, only ambient ones pass on."""
+    try:
+        status = dict(line.partition(":")[::2] for line in Path("/proc/self/status").read_text().splitlines())
+        held = {name: int(status[f"Cap{name}"], 16) >> capability & 1 for name in ("Bnd", "Amb")}
+        if held["Bnd" if os.geteuid() == 0 else "Amb"]:
+            return True
+        path = program and runner.find_program(program)
+        if not path or not held["Bnd"] or int(status.get("NoNewPrivs", 0)):
+            return False
+        return bool(struct.unpack_from("<4xI", os.getxattr(path, "security.capability"))[0] >> capability & 1)
+    except (OSError, LookupError, ValueError, struct.error):
+        return False
+
+
+def _congestion_modules() -> list[str]:
+    """The kernel loads one by itself when a privileged program asks for it."""
+    names = (path.name.partition(".")[0] for path in (_MODULES / os.uname().release).glob("kernel/net/ipv4/tcp_*.ko*"))
+    return [_clean(name.removeprefix("tcp_")) for name in names if name not in ("tcp_diag", "tcp_probe")]
 
 
 def sysctl(name: str) -> list[str]:

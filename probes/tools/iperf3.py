@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import islice
 from typing import Any
@@ -43,6 +44,8 @@ def client_command(
         "--tos": spec.dscp << 2,  # some releases read a number after --dscp as the whole byte
     }
     argv += [word for name, value in options.items() if value for word in (name, str(value))]
+    if spec.closely and spec.window_bytes:
+        argv.append("--get-server-output")  # it tells what the server's kernel granted
     return argv + ["--zerocopy"] * spec.zero_copy + ["--reverse"] * reverse
 
 
@@ -71,6 +74,22 @@ def parse(output: str, ip_version: IpVersion | None = None) -> list[Result]:
     except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, OSError) as error:
         unusable = ProbeError("incomplete_output", f"iperf3's report has no usable totals ({error!r})")
         return [failure("throughput", unusable)]
+
+
+def settings_in(output: str, sending: bool) -> tuple[int | None, int | None, int | None]:
+    """From a client's report: its streams, and the window granted to it and to the server."""
+
+    def window_bytes(report: Any, key: str) -> int | None:
+        with suppress(LookupError, TypeError, AttributeError):
+            start = report["start"]
+            # Linux reports twice what it granted. Other systems' rules are not known.
+            return int(start[key] // 2) or None if start["system_info"].startswith("Linux") else None
+        return None
+
+    report = _first_report(output) or {}
+    ours, theirs = ("sndbuf_actual", "rcvbuf_actual") if sending else ("rcvbuf_actual", "sndbuf_actual")
+    streams = len(report.get("start", {}).get("connected") or ())
+    return streams or None, window_bytes(report, ours), window_bytes(report.get("server_output_json"), theirs)
 
 
 def _first_report(output: str) -> dict[str, Any] | None:

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 from types import MappingProxyType
 
 from msgspec.structs import replace
@@ -33,6 +34,9 @@ class _Target:
     bind: str | None
     reverse: bool
     deadline_s: float | None
+    ip_version: IpVersion | None  # as asked for
+    may_ping: bool
+    may_switch_ecn: bool
 
 
 def run_tool(
@@ -47,17 +51,19 @@ def run_tool(
     plugins: Mapping[str, Sequence[str]] = MappingProxyType({}),
     packets: int = 100,
     gap_s: float | None = None,
+    may_ping: bool = True,
+    may_switch_ecn: bool = False,
 ) -> Result:
     """Never raises. `reverse` is for latency and throughput; `packets` and `gap_s` are for latency."""
     time = datetime.now(UTC)
     reverse = reverse and isinstance(spec, LatencySpec | ThroughputSpec)
-    here = local
+    here, asked_version = local, ip_version
     try:
         address = resolve(peer, ip_version)
         ip_version = ip_version_of(address)
         bind = resolve(local, ip_version) if local else None
         here = bind or source_address(address)
-        target = _Target(peer, address, port, bind, reverse, deadline_s)
+        target = _Target(peer, address, port, bind, reverse, deadline_s, asked_version, may_ping, may_switch_ecn)
         match spec:
             case LatencySpec():
                 result = _latency(spec, target, packets, gap_s or 1 / spec.packets_per_s)
@@ -146,15 +152,50 @@ def _throughput(spec: ThroughputSpec, target: _Target) -> Result:
     command = {"iperf3": iperf3.client_command, "iperf2": iperf2.client_command, "nuttcp": nuttcp.client_command}
     port = target.port or DEFAULT_PORTS[spec.tool]
     argv = command[spec.tool](spec, target.address, port, bind=target.bind, reverse=target.reverse)
-    deadline_s = target.deadline_s or spec.sending_s + _ALLOWANCE_S
+    deadline_s = target.deadline_s or spec.rest_s + spec.sending_s + _ALLOWANCE_S
+    transfer = partial(_transfer, spec, argv, ip_version_of(target.address))
+    if not spec.closely and spec.ecn is None:
+        return transfer(deadline_s, lambda _: None)[0]
+    from probes.tools.scrutiny import scrutinised
+
+    return scrutinised(
+        spec,
+        transfer,
+        deadline_s,
+        peer=target.address,
+        bind=target.bind,
+        ip_version=target.ip_version,
+        sending=not target.reverse,
+        may_ping=target.may_ping,
+        may_switch_ecn=target.may_switch_ecn,
+    )
+
+
+def _transfer(
+    spec: ThroughputSpec,
+    argv: list[str],
+    ip_version: IpVersion | None,
+    deadline_s: float,
+    watch: Callable[[int], None],
+) -> tuple[Result, str]:
+    """The result, and the tool's output uncut."""
     if spec.tool != "iperf3":
         parse = iperf2.parse if spec.tool == "iperf2" else nuttcp.parse
-        return _program(spec.kind, argv, deadline_s, lambda done: parse(done.output))
+        return _program(spec.kind, argv, deadline_s, lambda done: parse(done.output), watch), ""
     from probes.tools.cpu import CpuLog
 
-    cpu, ip_version = CpuLog(), ip_version_of(target.address)
-    result = _program(spec.kind, argv, deadline_s, lambda done: iperf3.parse(done.output, ip_version), cpu.sample)
-    return cpu.added_to(result, spec)
+    cpu, output = CpuLog(), ""
+
+    def read(done: runner.Finished) -> list[Result]:
+        nonlocal output
+        output = done.output
+        return iperf3.parse(output, ip_version)
+
+    def sample(pid: int) -> None:
+        cpu.sample(pid)
+        watch(pid)
+
+    return cpu.added_to(_program(spec.kind, argv, deadline_s, read, sample), spec), output
 
 
 def _trace(spec: TraceSpec, target: _Target) -> Result:

@@ -25,8 +25,8 @@ _NOT_SENT = re.compile(r"^ping: (?:sendmsg|sendto|local error): (.+)$", re.MULTI
 _COMPLAINT = re.compile(r"^(?:\S*/)?ping6?: (.+)$", re.MULTILINE)
 
 
-def command(spec: RttSpec, peer: str, *, bind: str | None = None) -> list[str]:
-    argv = ["ping", "-n", "-c", str(spec.count), "-i", str(spec.interval_s), "-W", str(_REPLY_WAIT_S)]
+def command(spec: RttSpec, peer: str, *, bind: str | None = None, wait_s: int = _REPLY_WAIT_S) -> list[str]:
+    argv = ["ping", "-n", "-c", str(spec.count), "-i", str(spec.interval_s), "-W", str(wait_s)]
     if spec.dscp:
         argv += ["-Q", str(spec.dscp << 2)]
     if spec.padding_bytes is not None:

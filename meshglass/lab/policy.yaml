@@ -1,0 +1,1 @@
+permit: [capture, ecn]
