@@ -8,7 +8,7 @@ PATH=$PATH:/usr/sbin:/sbin
 # program:package
 needed="redis-server:redis-server iperf3:iperf3 ping:iputils-ping traceroute:traceroute npm:npm setpriv:util-linux
   ip:iproute2 nft:nftables ethtool:ethtool socat:socat sysctl:procps wirefilter:vde-wirefilter vde_switch:vde-switch
-  iperf:iperf nuttcp:nuttcp tracepath:iputils-tracepath /usr/share/zoneinfo/UTC:tzdata"
+  iperf:iperf nuttcp:nuttcp tcpdump:tcpdump tracepath:iputils-tracepath /usr/share/zoneinfo/UTC:tzdata"
 requirements=requirements.txt
 case "${1:-}" in
   --dev)

@@ -65,9 +65,14 @@ def ingest(body: bytes, now: datetime, reporter: str | None = None) -> Receipt:
     results = []
     for index, item in enumerate(items):
         try:
-            results.append((index, _decode_result(item)))
+            result = _decode_result(item)
         except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
             receipt.rejected.append(Rejection(index, str(error)))
+            continue
+        if result.capture is not None and (result.run is None or result.test):
+            receipt.rejected.append(Rejection(index, "only a run on demand that asked for a capture may have one"))
+        else:
+            results.append((index, result))
     if results:
         _take(results, now, reporter, receipt)
     receipt.rejected.sort(key=lambda rejection: rejection.index)

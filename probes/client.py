@@ -46,12 +46,22 @@ class Centre:
         self._session.trust_env = parts.scheme == "https" or not is_loopback(parts.hostname)
 
     def call(self, method: str, path: str, body: object = None, timeout_s: float = 30) -> Any:
+        return self._answer(self._request(method, path, body, timeout_s))
+
+    def download(self, path: str, content_type: str) -> bytes:
+        response = self._request("GET", path, None, 60)
+        if response.status_code != 200 or response.headers.get("Content-Type") != content_type:
+            self._answer(response)  # raises the centre's own error, if it gave one
+            raise CentreError(f"{self.url} did not answer with {content_type}")
+        return response.content
+
+    def _request(self, method: str, path: str, body: object, timeout_s: float) -> requests.Response:
         try:
             data = body if body is None or isinstance(body, bytes) else msgspec.json.encode(body)
         except UnicodeEncodeError as error:
             raise MeshglassError("an argument is not valid UTF-8") from error
         try:
-            response = self._session.request(
+            return self._session.request(
                 method,
                 f"{self.url}/api/v1/{path}",
                 data=data,
@@ -61,6 +71,8 @@ class Centre:
             )
         except requests.RequestException as error:
             raise CentreError(f"cannot reach {self.url}: {root_cause(error)}") from error
+
+    def _answer(self, response: requests.Response) -> Any:
         try:
             answer = msgspec.json.decode(response.content)
         except msgspec.DecodeError:

@@ -11,12 +11,15 @@ from django.db.models import Q
 from msgspec import Meta, Struct
 
 from probes import booking, fleet
+from probes.ability import why_not
+from probes.captures import keeping
 from probes.catalog import Catalog, current_catalog
 from probes.errors import MeshglassError
+from probes.facts import Facts
 from probes.locks import Lock, hold
 from probes.mesh import document, specreader
 from probes.mesh.model import LatencySpec, Mesh, Path, RttSpec, Spec, Test, ThroughputSpec, TraceSpec
-from probes.models import Run
+from probes.models import Host, Run
 from probes.results import IpVersion, Result, contradiction
 from probes.text import unknown
 
@@ -90,6 +93,20 @@ def _require_agents(wish: Wish, spec: Spec, catalog: Catalog, now: datetime) -> 
             raise MeshglassError(f"{name} already has {_MOST_WAITING} runs waiting; try again when some have ended")
 
 
+def _obstacles(spec: ThroughputSpec, mesh: Mesh, path: Path) -> list[str]:
+    reported = Host.objects.filter(name__in=[path.source, path.dest], facts__isnull=False).values_list("name", "facts")
+    return why_not(spec, mesh, path, {name: msgspec.convert(facts, Facts) for name, facts in reported})
+
+
+def why_no_capture(mesh: Mesh, source: str, dest: str) -> list[str]:
+    """What stands in the way of a capture, beyond what would stop any throughput test."""
+    if mesh.runner("throughput", source, dest) is None:
+        return [f"neither {source} nor {dest} has an agent"]
+    path = Path(source, dest, 4)
+    anyway = _obstacles(ThroughputSpec(), mesh, path)
+    return [reason for reason in _obstacles(ThroughputSpec(capture=True), mesh, path) if reason not in anyway]
+
+
 def request_run(wish: Wish, asked_by: str, now: datetime) -> Run:
     with transaction.atomic():
         hold(Lock.MESH, shared=True)
@@ -98,6 +115,9 @@ def request_run(wish: Wish, asked_by: str, now: datetime) -> Run:
         spec, length_s = _read_spec(wish, catalog.mesh)
         ip_version = _ip_version(wish, spec, catalog.mesh)
         _require_agents(wish, spec, catalog, now)
+        path = Path(wish.source, wish.dest, ip_version)
+        if isinstance(spec, ThroughputSpec) and (reasons := _obstacles(spec, catalog.mesh, path)):
+            raise MeshglassError("; ".join(reasons))
         # Only a scheduled test, run just as scheduled, joins the history. A stream's is already continuous.
         series = catalog.find(wish.test, wish.source, wish.dest, ip_version)
         same = series and series.active and catalog.mesh.tests[series.test].spec == spec and spec.kind != "latency"
@@ -129,6 +149,17 @@ def request_aside(
     return run
 
 
+def _keep_capture(run: Run, packed: bytes, reporter: str | None) -> None:
+    if not keeping.asks_for_one(run):
+        raise MeshglassError(f"run {run.id} did not ask for a capture")
+    mesh = current_catalog().mesh
+    known = run.source in mesh.hosts and run.dest in mesh.hosts
+    client = (known and mesh.runner("throughput", run.source, run.dest)) or run.source
+    if reporter not in (None, client):
+        raise MeshglassError(f"only {client}, which ran the test, may send the capture of run {run.id}")
+    keeping.take(run, client, packed)
+
+
 def record(result: Result, reporter: str | None) -> bool:
     """Keep a result with the run that it answers. False if that already has one."""
     run = Run.objects.on_demand().filter(pk=result.run or 0, source=result.source, dest=result.dest).first()
@@ -136,5 +167,8 @@ def record(result: Result, reporter: str | None) -> bool:
         raise MeshglassError(f"there is no run {result.run} on that path that this token may answer")
     if problem := contradiction(result, run.spec["kind"]):
         raise MeshglassError(problem)
+    if result.capture is not None:
+        _keep_capture(run, result.capture, reporter)
+        result = msgspec.structs.replace(result, capture=None)
     unanswered = Run.objects.filter(pk=run.pk, result__isnull=True)
     return bool(unanswered.update(result=msgspec.to_builtins(result), status=Run.Status.DONE))

@@ -14,6 +14,7 @@ from dashboard import access
 from dashboard.api.simulated import labelled
 from dashboard.api.wire import body_as, reply
 from probes import ondemand
+from probes.captures import keeping
 from probes.catalog import Catalog, current_catalog
 from probes.mesh.calendar import busy_share, runs_by_machine
 from probes.models import Run, Series
@@ -47,7 +48,17 @@ def _in_full(run: Run) -> HttpResponse:
     now = timezone.now()
     progress = 1 if run.status == Run.Status.DONE else min(1, max(0, (now - run.start) / (run.end - run.start)))
     timing = {"progress": round(progress, 2), "starts_in_s": max(0, round((run.start - now).total_seconds()))}
-    return reply(labelled(describe(run, current_catalog(), now) | timing | {"spec": run.spec, "result": run.result}))
+    answer = describe(run, current_catalog(), now) | timing | {"spec": run.spec, "result": run.result}
+    if keeping.asks_for_one(run):
+        answer["capture"] = keeping.standing(run, now)
+    return reply(labelled(answer))
+
+
+def find_run(number: int) -> Run:
+    run = Run.objects.filter(pk=number).first()
+    if run is None:
+        raise NotFound(f"there is no run {number}")
+    return run
 
 
 @router.post("runs")
@@ -65,10 +76,7 @@ def request_run(request: HttpRequest) -> HttpResponse:
 @router.get("runs/{int:number}")
 def get_run(request: HttpRequest, number: int) -> HttpResponse:
     """A run's status and progress, and its result once there is one."""
-    run = Run.objects.filter(pk=number).first()
-    if run is None:
-        raise NotFound(f"there is no run {number}")
-    return _in_full(run)
+    return _in_full(find_run(number))
 
 
 def calendar_span(catalog: Catalog) -> timedelta:

@@ -9,10 +9,11 @@ from contextlib import suppress
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from probes.agent.reserve import Reserve
 from probes.errors import MeshglassError
-from probes.results import Result
+from probes.results import MAX_ERROR_LENGTH, Result
 
 log = logging.getLogger(__name__)
 
@@ -21,12 +22,17 @@ MAX_RESULTS = 1_000_000
 _MAX_REJECTED = 10_000
 _MAX_IN_MEMORY = 50_000
 _BATCH_RESULTS, _BATCH_BYTES = 2000, 2_000_000
+_MAX_CAPTURES, _CAPTURE_TRIES = 10, 5
+_CAPTURE_IDS = 2**62  # in a batch, a capture's id is above this
 
 _SCHEMA = f"""
 CREATE TABLE IF NOT EXISTS result (id INTEGER PRIMARY KEY AUTOINCREMENT, body BLOB NOT NULL);
 CREATE TABLE IF NOT EXISTS rejected (id INTEGER PRIMARY KEY, body BLOB NOT NULL, reason TEXT NOT NULL);
 PRAGMA user_version = {FORMAT_VERSION};
 """
+# Made when first needed. An older agent passes over it, so the format's version stands.
+_CAPTURES = """CREATE TABLE IF NOT EXISTS capture
+    (id INTEGER PRIMARY KEY AUTOINCREMENT, tries INTEGER NOT NULL DEFAULT 0, body BLOB NOT NULL)"""
 
 
 def _as_json(body: bytes) -> bytes:
@@ -60,7 +66,7 @@ class Spool:
     def add(self, results: Iterable[Result]) -> None:
         """If the disk refuses them, they go to the reserve. What that has no room for waits in memory."""
         with self._lock:
-            self._unwritten.extend(map(msgspec.json.encode, results))
+            self._unwritten.extend(msgspec.json.encode(self._without_capture(one)) for one in results)
             if not self._unwritten:
                 return
             try:
@@ -77,6 +83,33 @@ class Spool:
         if dropped:
             log.error("the spool is full: dropped its %d oldest results", dropped)
 
+    def _without_capture(self, result: Result) -> Result:
+        """A capture is megabytes, so it waits apart. The result goes ahead, with an empty one to say that it follows."""
+        if not result.capture:
+            return result
+        try:
+            with self._db:
+                self._db.execute(_CAPTURES)
+                self._db.execute("INSERT INTO capture (body) VALUES (?)", [msgspec.json.encode(result)])
+                if self._trim("capture", _MAX_CAPTURES):
+                    log.error("%d captures are waiting: dropped the oldest", _MAX_CAPTURES)
+        except sqlite3.Error as error:
+            warning = "; ".join(filter(None, [f"no capture: the spool could not hold it ({error})", result.warning]))
+            return replace(result, capture=None, warning=warning[:MAX_ERROR_LENGTH])
+        return replace(result, capture=b"")
+
+    def _next_capture(self) -> dict[int, bytes]:
+        """Tries are counted, since a proxy that refuses large bodies would be sent the same one for ever."""
+        with suppress(sqlite3.Error), self._db:  # there has never been one, or the disk is full
+            for row_id, tries in self._db.execute("SELECT id, tries FROM capture ORDER BY id DESC").fetchall():
+                if tries < _CAPTURE_TRIES:
+                    self._db.execute("UPDATE capture SET tries = tries + 1 WHERE id = ?", [row_id])
+                    (body,) = self._db.execute("SELECT body FROM capture WHERE id = ?", [row_id]).fetchone()
+                    return {_CAPTURE_IDS + row_id: body}
+                log.error("dropped a capture that %d tries did not get to the centre", tries)
+                self._db.execute("DELETE FROM capture WHERE id = ?", [row_id])
+        return {}
+
     def _trim(self, table: str, keep: int) -> int:
         # Ids have gaps, so their span is only a cheap first test.
         span = f"SELECT (SELECT max(id) FROM {table}) - (SELECT min(id) FROM {table})"
@@ -90,6 +123,7 @@ class Spool:
         """One batch, newest first: after an outage the grid is right before the history is.
 
         The reserve goes before all that, under negative ids, since only it can be emptied on a full disk.
+        A capture goes alone, when no result is waiting.
         """
         batch, size = {}, 0
         with self._lock:
@@ -100,7 +134,7 @@ class Spool:
                 if size > _BATCH_BYTES:
                     break
                 batch[row_id], size = body, size + len(body)
-        return batch
+            return batch or self._next_capture()
 
     def settle(self, ids: Iterable[int], rejected: Mapping[int, str]) -> None:
         """Forget what the centre has answered for. What it rejected is set aside, with its reason."""
@@ -109,6 +143,9 @@ class Spool:
             self._settle_reserved(-min(ids), rejected)
             return
         with self._lock, self._db:
+            if ids and ids[0] > _CAPTURE_IDS:
+                self._db.execute("DELETE FROM capture WHERE id = ?", [ids[0] - _CAPTURE_IDS])
+                return
             keep = "INSERT INTO rejected (body, reason) SELECT body, ?2 FROM result WHERE id = ?1"
             self._db.executemany(keep, rejected.items())
             self._db.executemany("DELETE FROM result WHERE id = ?", zip(ids))

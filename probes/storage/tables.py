@@ -12,6 +12,7 @@ from probes.storage import histograms
 
 _NO_DELAY = Delay()
 _KEPT_ELSEWHERE = dict.fromkeys(["test", "source", "dest", "time", "kind", "ip_version", "run", "command", "output"])
+_KEPT_ELSEWHERE["capture"] = None
 
 
 @dataclass(frozen=True)

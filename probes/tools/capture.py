@@ -65,7 +65,8 @@ def capturing(
         if spec.capture:
             with _as_warning(captured):
                 address = resolve(peer, ip_version)
-                here = resolve(local, ip_version_of(address)) if local else source_address(address)
+                binds = spec.tool != "nuttcp"  # which cannot choose its own address
+                here = resolve(local, ip_version_of(address)) if local and binds else source_address(address)
                 if here is None:
                     raise ProbeError("tool_error", f"there is no route to {address}")
                 file = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="meshglass-"))) / "test.pcap"
@@ -92,7 +93,7 @@ def _as_warning(captured: Captured) -> Iterator[None]:
 
 def _ports(spec: ThroughputSpec, port: int | None) -> range:
     first = port or DEFAULT_PORTS[spec.tool]
-    return range(first, first + 1)
+    return range(first, first + 1 + spec.streams * (spec.tool == "nuttcp"))  # it gives each stream a port
 
 
 def command(local: str, peer: str, ports: range, file: Path) -> list[str]:
