@@ -74,7 +74,7 @@ class Workload:
             outcome="measured",
             ip_version=6,
             hops=hops,
-            hop_rtt_ms=rtts_ms,
+            hop_rtt_ms=list(rtts_ms),
             reached=True,
             command=["traceroute", "-6", "-n", _address(dest)],
             output="\n".join(f"{ttl + 1:2}  {hop}  {rtts_ms[ttl]} ms" for ttl, (hop,) in enumerate(hops)),

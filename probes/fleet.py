@@ -31,7 +31,7 @@ def _contact_changed() -> datetime | None:
     return changed
 
 
-def _note(host: Host, **fields: object) -> None:
+def _note(host: Host, **fields: str | int | datetime | None) -> None:
     """300 hosts check in 30 times a second, and the ORM would take longer to write this than the database to run it."""
     with connection.cursor() as cursor:
         changes = ", ".join(f"{name} = %s" for name in fields)
