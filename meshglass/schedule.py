@@ -32,6 +32,8 @@ _EVERY_S = {
     "meshglass.push_passive": 10,
     "meshglass.confirm": 2,
     "meshglass.confirm_by_policy": 20,
+    "meshglass.advance_experiments": 2,
+    "meshglass.expire_experiments": 3600,
     "meshglass.follow": 30,
     "meshglass.adopt_unmatched": 5,
     "meshglass.expire_archivers": 600,

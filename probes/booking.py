@@ -113,6 +113,27 @@ def book_soon(catalog: Catalog, run: Run, length: timedelta, now: datetime, byst
     Reservation.objects.bulk_create(reservations)
 
 
+def postpone(catalog: Catalog, run: Run, not_before: datetime, now: datetime) -> None:
+    """Move a throughput run that has just been booked, if it starts too soon. Hold Lock.BOOKING."""
+    if run.start >= not_before:
+        return
+    held = Reservation.objects.filter(run=run)
+    machines = set(held.values_list("machine", flat=True))
+    held.delete()
+    earliest = not_before - timedelta(microseconds=1)  # a slot starts on the next whole second
+    reservations = _place(run, machines, _calendar(catalog, now), earliest, (run.end - run.start).total_seconds())
+    run.save()
+    Reservation.objects.bulk_create(reservations)
+
+
+def cancel(run_ids: Collection[int | None]) -> list[int]:
+    """Free the slots of those runs that have not been sent out, and return them. Hold Lock.MESH."""
+    hold(Lock.BOOKING)
+    unsent = list(Run.objects.filter(id__in=run_ids, status=Run.Status.BOOKED).values_list("id", flat=True))
+    Run.objects.filter(id__in=unsent).delete()
+    return unsent
+
+
 def make_due(series_ids: list[int], when: datetime) -> set[int]:
     """Move the next run of those throughput series that the centre books, and return them. Hold Lock.MESH."""
     hold(Lock.BOOKING)

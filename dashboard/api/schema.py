@@ -47,6 +47,7 @@ _TEXT_ANSWERS = {
     "get_results": ("text/csv",),
     "get_audit": ("text/csv",),
     "export_pair": ("text/csv", "text/plain"),
+    "export_experiment": ("text/csv", "application/yaml"),
     "nagios_configuration": ("text/plain",),
     "icinga_configuration": ("text/plain",),
 }
@@ -78,7 +79,7 @@ def _describe(operation: dict[str, Any], view: str, method: str, shapes: dict[st
             parameter["schema"] = {"anyOf": [*choices, {"type": "number", "description": "Unix time"}]}
     if view in BODIES:
         operation["requestBody"] = {"required": view != "acknowledge", "content": {_JSON: {"schema": shapes[view]}}}
-    elif view == "put_mesh":
+    elif view in ("put_mesh", "start_experiment"):
         operation["requestBody"] = {"required": True, "content": {"text/plain": {"schema": _TEXT}}}
 
 
