@@ -1,18 +1,13 @@
 """What a fault costs TCP."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterable
 from datetime import datetime
 from statistics import median
 
 from alerts.diagnosis.observed import FOREVER, Observed, Pair, percent, when
+from probes.predict.models import mathis_bps
 from probes.units import format_bps, plain
-
-
-def mathis_bps(mss_bytes: int, rtt_ms: float, loss: float) -> float:
-    """The most that one Reno stream can carry."""
-    return 8000 * mss_bytes / rtt_ms * math.sqrt(1.5 / loss)
 
 
 def measured(seen: Observed, pairs: Iterable[Pair], since: datetime, until: datetime | None) -> str | None:

@@ -6,9 +6,9 @@ from collections.abc import Callable, Collection, Iterable
 from functools import cache
 from statistics import median
 
-from alerts.diagnosis.cost import mathis_bps
 from alerts.diagnosis.observed import FOREVER, Observed, Pair, floor_ms, packets, pair_of, when
 from alerts.diagnosis.onset import Episode, episode, extent
+from probes.predict.models import mathis_bps
 from probes.results import Result
 
 _USUAL_DURATION_S = 10

@@ -13,6 +13,7 @@ from alerts.diagnosis.observed import FOREVER, Observed, Pair, packets, pair_of,
 from alerts.diagnosis.onset import Episode, extent, is_repeated
 from alerts.diagnosis.place import few
 from alerts.diagnosis.runs import Runs, bps, fills_a_port, queue_ms, results_of, swing
+from probes.predict.models import in_flight_bytes
 from probes.results import Result
 from probes.text import plural
 from probes.units import format_bps, format_bytes, plain
@@ -100,7 +101,7 @@ def window_limited(runs: Runs, host: str) -> Finding | None:
     slow = runs.showing(lambda run: _held_back(runs, host, run) and (runs.rtt_ms(pair_of(run)) or 0) > 1, host)
     rtts = {pair: runs.rtt_ms(pair) or 0 for pair in slow}
     latest = {pair: one.results[-3:] for pair, one in slow.items()}  # the round trip may have changed
-    windows = {pair: median(map(bps, latest[pair])) * rtts[pair] / 8000 for pair in slow}
+    windows = {pair: in_flight_bytes(median(map(bps, latest[pair])), rtts[pair]) for pair in slow}
     if not slow or (window := median(windows.values())) > _AMPLE_WINDOW_BYTES:
         return None
     # Buffers of one size hold more in flight when sending than when receiving.
@@ -117,7 +118,7 @@ def window_limited(runs: Runs, host: str) -> Finding | None:
         if host in pair and pair.index(host) in ends and test in names and pair not in fitting
         for run in others
         if group.since <= when(run) <= max(map(when, tests))
-        if bps(run) * (runs.rtt_ms(pair) or 0) / 8000 > 1.5 * window
+        if in_flight_bytes(bps(run), runs.rtt_ms(pair) or 0) > 1.5 * window
     }
     near, far = min(fitting, key=rtts.__getitem__), max(fitting, key=rtts.__getitem__)
     rate = {pair: median(map(bps, latest[pair])) for pair in (near, far)}
@@ -138,7 +139,7 @@ def window_limited(runs: Runs, host: str) -> Finding | None:
         for x in rate
     ]
     evidence += [f"{host} limits its TCP buffers to {format_bytes(size)}." for size in stated[:1]]
-    needed = max(runs.best[_partner(run, host), run.test] for run in fitting[far].results) * rtts[far] / 8000
+    needed = in_flight_bytes(max(runs.best[_partner(run, host), run.test] for run in fitting[far].results), rtts[far])
     summary = f"A window of about {format_bytes(window)} holds back {plural(len(fitting), 'path')} of {host}"
     hosts = [host] if stated or len({frozenset(pair) for pair in fitting}) > 1 else sorted(far)
     advice = f"Raise tcp_rmem and tcp_wmem on {' and '.join(hosts)} to {format_bytes(2 * needed)} or more, and check "

@@ -9,19 +9,15 @@ import numpy as np
 from msgspec.structs import replace
 
 from probes.mesh.model import Path, ThroughputSpec
+from probes.predict.models import in_flight_bytes, mathis_bps, window_bps
 from probes.results import Interval, Result
 from probes.simulation import noise
 from probes.simulation.noise import Floats
 from probes.simulation.world import Spell, World
 
-_RENO = math.sqrt(3 / 2)
 _FRAMING_BYTES = 38
 _LIGHT_BPS = 10e6  # a firewall keeps up with this
 _POLICED_LOSS = 0.00055  # of a sender that bursts past a policer
-
-
-def mathis_bps(mss_bytes: float, rtt_ms: float, loss: float) -> float:
-    return 8 * mss_bytes / (rtt_ms / 1000) * _RENO / math.sqrt(loss) if loss else math.inf
 
 
 class _Limits(NamedTuple):
@@ -84,7 +80,7 @@ def runs(world: World, path: Path, spec: ThroughputSpec, times: Floats, detail_f
         if spec.protocol == "udp":
             yield _udp(spec, limits, moment, loss, min(cpu_bps), draw)
             continue
-        by_window = spec.streams * 8000 * limits.window_bytes / rtt_ms
+        by_window = spec.streams * window_bps(limits.window_bytes, rtt_ms)
         by_loss = spec.streams * mathis_bps(limits.mss_bytes, rtt_ms, loss) * (0.87 + 0.3 * luck) * (loss < 1)
         ramp = 1 - min(0.5, 0 if spec.omit_s else 0.006 * rtt_ms / spec.duration_s)  # slow start
         bps = min(limits.line_bps, spec.cap_bps or math.inf, by_window, by_loss, *cpu_bps) * ramp * (1 - 0.03 * draw**3)
@@ -135,7 +131,7 @@ def _intervals(result: Result, draws: Floats, rtt_ms: float, ramp: float, ragged
             start_s=float(second),
             throughput_bps=float(round(bps := share * (result.throughput_bps or 0))),
             retransmits=int(count),
-            window_bytes=float(round(bps * rtt_ms / 8000)),
+            window_bytes=float(round(in_flight_bytes(bps, rtt_ms))),
             rtt_ms=round(rtt_ms + 0.3 * draw, 2),
             cpu_percent=round(min(100, share * (result.sender_cpu_percent or 0)), 1),
         )
