@@ -8,7 +8,7 @@ import { element } from "./dom.js";
 
 export async function callApi(method, url, body) {
   const headers = { "Content-Type": "application/json", "X-CSRFToken": document.querySelector("meta[name=csrf-token]")?.content ?? "" };
-  const response = await fetch(new URL(url, location.origin), { method, headers, body: body && JSON.stringify(body), signal: AbortSignal.timeout(120000) })
+  const response = await fetch(new URL(url, location.origin), { method, headers, body: typeof body === "string" ? body : body && JSON.stringify(body), signal: AbortSignal.timeout(120000) })
     .catch(() => Promise.reject(new Error("the server does not answer")));
   const answer = await response.json().catch(() => ({}));
   if (!response.ok) throw new Error(answer.error ?? `the server answered ${response.status}`);

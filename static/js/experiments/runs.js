@@ -1,0 +1,56 @@
+// The table of every run, and one run in full.
+import { element, refill } from "../dom.js";
+import { forgetCharts, resultView } from "../pair/result.js";
+import { getJson } from "../poll.js";
+import { clockTime, moment } from "../time.js";
+import { keyOf } from "./looks.js";
+import { byId, ms, NONE, or, pathName, rate, roundTrip, table, whole } from "./words.js";
+
+const CAUSES = { failed: "✕ Failed", missed: "✕ Missed", "no-effect": "✕ Not run as asked" };
+const STATUSES = { waiting: "Waiting", booked: "Booked", done: "✓ Counts", stopped: "Not run" };
+let opened = 0;
+
+const unchecked = ({ result }) => (result?.effects ?? []).filter(({ took }) => took !== true && took !== false).map(({ setting }) => setting);
+const omissions = ({ paths }) => new Map(paths.flatMap((path) => path.left_out.map((one) => [one.trial, one])));
+
+function outcome(trial, omitted) {
+  const doubts = [unchecked(trial).length ? `Not checked: ${unchecked(trial).join(", ")}.` : null, trial.result?.warning].filter(Boolean).join(" ");
+  if (omitted) return element("div", { class: "prose" }, element("span", { class: "error" }, CAUSES[omitted.cause]), `: ${omitted.reason}`);
+  return element("div", { class: "prose" }, STATUSES[trial.status] ?? trial.status, doubts ? element("span", { class: "muted" }, ` ${doubts}`) : null);
+}
+
+export function drawRuns({ trials, design, analysis }) {
+  const [omitted, several] = [omissions(analysis), design.paths.length > 1];
+  const listed = trials.filter((trial) => !byId("problems-only").checked || omitted.has(trial.number) || unchecked(trial).length || trial.result?.warning);
+  const row = (trial) => {
+    const { number, round, start, result, variant } = trial;
+    return [
+      result ? element("button", { type: "button", value: number, "aria-label": `Run ${number} in full` }, String(number)) : String(number),
+      String(round), start ? element("span", { title: start }, clockTime(start).slice(0, 8)) : NONE,
+      ...(several ? [pathName(trial.source, trial.dest)] : []),
+      keyOf(variant, design.variants[variant].label),
+      or(result?.throughput_bps, rate), or(result?.retransmits, whole),
+      result?.at_rest || result?.under_load ? `${or(roundTrip(result.at_rest), ms)} → ${or(roundTrip(result.under_load), ms)}` : NONE,
+      outcome(trial, omitted.get(number)),
+    ];
+  };
+  const heads = ["Run", "Round", "Start, UTC", several && "Path", "Variant", "Throughput", "Retransmits", "At rest → under load", "Outcome"].filter(Boolean);
+  const focused = byId("runs").contains(document.activeElement) && document.activeElement.value;
+  refill(byId("runs"), listed.length ? table(heads, listed.map(row)) : element("p", { class: "muted" }, "No run has a problem."));
+  if (focused) byId("runs").querySelector(`[value="${focused}"]`)?.focus({ preventScroll: true });
+}
+
+export async function openRun({ trials, design }, number) {
+  const trial = trials.find((one) => one.number === number);
+  const [body, mine] = [byId("run-body"), ++opened];
+  byId("run-title").textContent = [`Run ${number}`, design.variants[trial.variant].label, pathName(trial.source, trial.dest), trial.start && moment(trial.start)].filter(Boolean).join(" · ");
+  forgetCharts(body);
+  body.replaceChildren(element("p", { class: "muted" }, trial.result ? "Fetching the raw output…" : trial.problem ?? "It has no result."));
+  byId("run").showModal();
+  if (!trial.result) return;
+  // The report leaves raw output out, and the calendar forgets a run sooner than the experiment does.
+  const kept = trial.run && !trial.result.output ? await getJson(`/api/v1/runs/${trial.run}`).catch((error) => ({ error })) : null;
+  if (mine !== opened) return;
+  const trouble = kept?.error ? element("p", { class: "muted" }, `The raw output could not be fetched: ${kept.error.message}.`) : null;
+  body.replaceChildren(...[resultView({ ...trial.result, ...kept?.result }), trouble].filter(Boolean));
+}

@@ -1,0 +1,61 @@
+// How the experiment pages write numbers, paths and states.
+import { element } from "../dom.js";
+import { lasting, plural } from "../time.js";
+
+const THREE_DIGITS = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
+const STATUSES = {
+  running: ["▶\uFE0E Running", "maintenance"], paused: ["‖ Paused", "warning"], done: ["Finished", ""], stopped: ["■ Stopped", "stale"], failed: ["? Failed", "failed"],
+};
+export const FACTOR_NAMES = {
+  congestion: "Congestion control", window: "Window", streams: "Streams", mss: "MSS", pacing: "Pacing", bandwidth: "Rate cap",
+  dscp: "DSCP", ecn: "ECN", protocol: "Protocol", ip_version: "IP version", variant: "Variant",
+};
+export const NONE = "–";
+
+export const byId = (id) => document.getElementById(id);
+export const known = (value) => value !== null && value !== undefined;
+export const short = (value) => THREE_DIGITS.format(value);
+export const whole = (value) => Math.round(value).toLocaleString("en");
+export const ms = (value) => `${short(value)} ms`;
+export const percent = (value) => `${short(value)}%`;
+
+function scaled(value, base, units) {
+  const step = Math.max(0, Math.min(units.length - 1, Math.floor(Math.log(Math.abs(value) * 1.0005) / Math.log(base))));
+  return `${short(value / base ** step)} ${units[step]}`;
+}
+export const rate = (bps) => (bps ? scaled(bps, 1000, ["bit/s", "kbit/s", "Mbit/s", "Gbit/s", "Tbit/s"]) : "0");
+export const volume = (bytes) => scaled(bytes, 1000, ["B", "kB", "MB", "GB", "TB", "PB"]);
+export const buffer = (bytes) => scaled(bytes, 1024, ["B", "KiB", "MiB", "GiB"]);
+export const seconds = (count) => lasting(0, 1000 * count);
+export const or = (value, show) => (known(value) ? show(value) : NONE);
+
+export const factorName = (key) => FACTOR_NAMES[key] ?? key;
+export const pathName = (source, dest) => `${source} → ${dest}`;
+export const underWay = ({ status }) => status === "running" || status === "paused";
+export const statusBadge = ({ status }) => element("span", { class: `badge ${STATUSES[status][1]}` }, STATUSES[status][0]);
+
+export const simulatedBadge = ({ simulated }) => (simulated ? element("span", { class: "badge failed" }, "Simulated") : null);
+
+export function progressWords({ progress: { total, done, failed, missed, stopped, remaining_s: left } }) {
+  const parts = [`${whole(done)} of ${plural(total, "run")} measured`, failed && `${failed} failed`, missed && `${missed} missed`, stopped && `${stopped} not run`];
+  return [...parts, known(left) && `about ${seconds(left)} left`].filter(Boolean).join(", ");
+}
+
+export const progressBar = ({ progress }) => element("progress", { max: progress.total, value: progress.ended, "aria-label": "Runs that have ended" });
+
+const VERDICT_MARKS = { winner: "★", tie: "=", "no-difference": "=", "too-few": "…", depends: "≠", "no-data": NONE };
+export const verdictMark = ({ kind }) => element("span", { class: `mark ${kind === "too-few" || kind === "no-data" ? "pending" : "maintenance"}`, "aria-hidden": "true" }, VERDICT_MARKS[kind]);
+
+export const pairLink = (source, dest) => element("a", { href: `/pairs/${encodeURIComponent(source)}/${encodeURIComponent(dest)}` }, pathName(source, dest));
+export const roundTrip = (pings) => pings?.delay_ms?.median ?? pings?.delay_ms?.mean ?? pings?.delay_ms?.min;
+
+// "88 to 95 Mbit/s": a unit that both ends share is written once.
+export function interval({ low, high }, show) {
+  const [from, to] = [show(low), show(high)];
+  return `${from.split(" ")[1] === to.split(" ")[1] ? from.split(" ")[0] : from} to ${to}`;
+}
+
+export function table(heads, rows) {
+  const line = ([first, ...rest]) => element("tr", {}, element("th", { scope: "row" }, first), rest.map((cell) => element("td", {}, cell)));
+  return element("table", { class: "list" }, element("thead", {}, element("tr", {}, heads.map((head) => element("th", { scope: "col" }, head)))), element("tbody", {}, rows.map(line)));
+}
