@@ -26,8 +26,6 @@ def why_not(spec: ThroughputSpec, mesh: Mesh, path: Path, facts: Mapping[str, Fa
     if client is None:
         return [*reasons, f"neither {ends[0]} nor {ends[1]} has an agent: run `meshglass agent` on one of them"]
     server = path.dest if client == path.source else path.source
-    if spec.tool != "iperf3" and not mesh.hosts[server].agent and spec.congestion and server == path.source:
-        reasons.append(f"{server} has no agent to set its congestion control for {spec.tool}: use `tool: iperf3`")
     known = {name: facts[name] for name in ends if name in facts and mesh.hosts[name].agent}
     for name, peer in (ends, ends[::-1]):
         if (own := known.get(name)) is None:

@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from probes.facts import Facts
+from probes.predict.models import LARGEST_SETTING, LARGEST_WINDOW_BYTES, buffer_setting, in_flight_bytes, window_bps
 from probes.units import format_bps, format_bytes, plain
 
 ASSUMED_RTT_MS = 100.0
@@ -24,8 +25,6 @@ _TOOLS: dict[str, tuple[str, str, bool]] = {
     "iperf2": ("tests that choose it", "iperf", False),
     "nuttcp": ("tests that choose it", "nuttcp", False),
 }
-_LARGEST_SETTING = 2**31 - 1
-_LARGEST_WINDOW = 2**30  # RFC 7323
 _SLOW_TO_RECOVER = ("reno", "vegas", "westwood", "veno", "lp", "nv")
 _CLOCK_ERROR_MS = 1.0
 _FILES_PER_PATH, _LEAST_FILES = 8, 4096  # two sockets each way, doubled while sessions turn over
@@ -64,7 +63,7 @@ class Demand(Struct, frozen=True):
 
     @property
     def in_flight_bytes(self) -> float:
-        return self.capacity_bps * self.rtt_ms / 8000
+        return in_flight_bytes(self.capacity_bps, self.rtt_ms)
 
 
 def greatest_demand(
@@ -134,8 +133,8 @@ def _path(demand: Demand, paths: Sequence[NetworkPath]) -> Iterator[Finding]:
         yield Finding("note", "path", f"no interface tells its speed, so {capacity} is assumed; give --capacity")
     which = f"to {demand.peer}, the most demanding path: " if demand.peer else ""
     yield Finding("ok", "path", f"{which}{capacity} x {rtt} / 8 = {format_bytes(demand.in_flight_bytes)} in flight")
-    if demand.in_flight_bytes > _LARGEST_WINDOW:
-        streams = math.ceil(demand.in_flight_bytes / _LARGEST_WINDOW)
+    if demand.in_flight_bytes > LARGEST_WINDOW_BYTES:
+        streams = math.ceil(demand.in_flight_bytes / LARGEST_WINDOW_BYTES)
         yield Finding("note", "path", f"that is more than TCP's largest window; it takes at least {streams} streams")
 
 
@@ -150,15 +149,15 @@ def _buffers(facts: Facts, demand: Demand) -> Iterator[Finding]:
         if size is None:
             yield Finding("note", "buffers", f"{name} cannot be read here")
             continue
-        needed = min(math.ceil(factor * min(demand.in_flight_bytes, _LARGEST_WINDOW)), _LARGEST_SETTING)
+        needed = min(math.ceil(factor * min(demand.in_flight_bytes, LARGEST_WINDOW_BYTES)), LARGEST_SETTING)
         has = f"{name} allows {format_bytes(size)}"
         if size >= needed:
             yield Finding("ok", "buffers", f"{has}; {format_bytes(needed)} is enough")
             continue
         who, share = ("a stream", " / 2") if factor == 2 else ("a stream with a set window", "")
-        ceiling = format_bps(size / factor * 8000 / demand.rtt_ms)
+        ceiling = format_bps(window_bps(size / factor, demand.rtt_ms))
         sum_shown = f"{format_bytes(size)}{share} x 8 / {plain(demand.rtt_ms)} ms = {ceiling}"
-        value = min(1 << max(needed - 1, 2**17).bit_length(), _LARGEST_SETTING)
+        value = buffer_setting(needed)
         message = f"{has} of the {format_bytes(needed)} needed, so {who} may stop at {sum_shown}"
         yield Finding("warning", "buffers", message, _sysctl(name, f"{lower_values}{value}"))
 

@@ -84,7 +84,7 @@ class Spool:
             log.error("the spool is full: dropped its %d oldest results", dropped)
 
     def _without_capture(self, result: Result) -> Result:
-        """A capture is megabytes, so it waits apart. The result goes ahead, with an empty one to say that it follows."""
+        """A capture is megabytes, so it waits apart. The result goes ahead, with an empty one to announce it."""
         if not result.capture:
             return result
         try:

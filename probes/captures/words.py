@@ -80,7 +80,7 @@ def _window(streams: list[Stream]) -> Iterator[str]:
         share = median(one.window_full_share or 0 for one in full)
         largest = format_bytes(max(one.largest_window_bytes or 0 for one in full))
         which = f" in {len(full)} of the streams" if len(streams) > 1 else ""
-        yield f"The receive window, at most {largest}, was full {share:.0%} of the time{which}, and held the sender back."
+        yield f"The receive window, at most {largest}, was full {share:.0%} of the time{which}: it set the rate."
 
 
 def _delay(streams: list[Stream]) -> Iterator[str]:

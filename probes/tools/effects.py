@@ -53,8 +53,9 @@ def check(spec: ThroughputSpec, ip_version: IpVersion | None, evidence: Evidence
     result, sockets = evidence.result, evidence.sockets
     sent_from = sockets if evidence.sending else ()
     streams = len(sockets) if evidence.reported_streams is None else evidence.reported_streams
+    reported = result.congestion if spec.tool == "iperf3" else None  # iperf2 only repeats what it was asked
     checks: dict[str, Callable[[], _Seen]] = {
-        "congestion": lambda: _all(spec.congestion, (one.congestion for one in sent_from), result.congestion),
+        "congestion": lambda: _all(spec.congestion, (one.congestion for one in sent_from), reported),
         "window": lambda: _window(spec.window_bytes or 0, evidence),
         "streams": lambda: _all(spec.streams, [streams or None]),
         "mss": lambda: _all(
