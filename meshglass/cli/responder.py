@@ -6,11 +6,13 @@ import signal
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import click
 
 from meshglass.cli.options import PATH, Parsed, log_to_stderr, say
+from meshglass.cli.selftest import selftest_options, selftest_settings
+from meshglass.stack.datadir import state_home
 from probes.addresses import is_host_name, join_port, literal
 from probes.errors import MeshglassError
 
@@ -37,16 +39,18 @@ def _parse_address(text: str) -> str:
 
 
 _PORT = click.IntRange(1, 65535)
+ADDRESS = Parsed("ADDR", _parse_address)
 PORT_RANGE = Parsed("LOW-HIGH", parse_ports)
 
 
 @click.command()
-@click.option("--listen", type=Parsed("ADDR", _parse_address), help="Default: every address.")
+@click.option("--listen", type=ADDRESS, help="Default: every address.")
 @click.option("--owamp-port", type=_PORT, metavar="PORT", help="TCP. Default: 861.")
 @click.option("--twamp-port", type=_PORT, metavar="PORT", help="TCP. Default: 862.")
 @click.option("--twamp-light-port", type=_PORT, metavar="PORT", help="UDP. Default: TWAMP Light is off.")
 @click.option("--test-ports", type=PORT_RANGE, default="8760-9960", show_default=True, help="UDP, for test packets.")
 @click.option("--policy", "policy_file", type=PATH, help="Who may test, and how much. Default: anyone.")
+@selftest_options
 def responder(
     listen: str | None,
     owamp_port: int | None,
@@ -54,18 +58,21 @@ def responder(
     twamp_light_port: int | None,
     test_ports: range,
     policy_file: Path | None,
+    **selftest: Any,
 ) -> None:
-    """Answer other people's OWAMP and TWAMP tests."""
+    """Answer other people's OWAMP and TWAMP tests, and their browsers' self-tests."""
     from probes.owamp.control import reason_of
     from probes.owamp.ports import allow_many_sockets, use_test_ports
     from probes.owamp.sender import Pacer
     from probes.owamp.server import Server
     from probes.owamp.wire import DEFAULT_PORT as OWAMP_PORT
     from probes.policy import Policy
+    from probes.selftest.service import running
     from probes.twamp.server import TwampServer
     from probes.twamp.wire import DEFAULT_PORT as TWAMP_PORT
 
     policy = Policy.load(policy_file) if policy_file else None
+    self_test = selftest_settings(listen, policy_file, state_home() / "meshglass-responder", **selftest)
 
     async def serve(cleanup: ExitStack) -> None:
         stopping = asyncio.Event()
@@ -78,6 +85,9 @@ def responder(
             ("TWAMP Light", twamp.listen_light, twamp_light_port, None),
         ]
         answering = []
+        if self_test:
+            cleanup.enter_context(running(self_test))
+            answering.append(f"self-tests on {self_test.url}")
         # Ports that were asked for go first, so that a default cannot take one of them.
         for name, start, given, default in sorted(services, key=lambda service: service[2] is None):
             if (port := given or default) is None:
@@ -87,7 +97,7 @@ def responder(
                 cleanup.callback((await start(listen, port)).close)
             except OSError as error:
                 problem = f"cannot listen on {where} for {name}: {reason_of(error)}"
-                if given or not (owamp_port or twamp_port or twamp_light_port):
+                if given or not (owamp_port or twamp_port or twamp_light_port or self_test):
                     raise MeshglassError(problem) from error
                 click.echo(f"Warning: {problem}. Going on without it.", err=True)
             else:

@@ -8,7 +8,8 @@ import click
 
 from meshglass.cli.mesh_files import file_arguments, follow_option, read_files
 from meshglass.cli.options import PATH, listen_option, log_to_stderr, say
-from meshglass.cli.responder import PORT_RANGE
+from meshglass.cli.responder import ADDRESS, PORT_RANGE
+from meshglass.cli.selftest import selftest_options, selftest_settings
 from meshglass.stack.datadir import DataDir, state_home
 from probes.text import read_token
 
@@ -56,8 +57,17 @@ def up(data: Path | None, listen: tuple[str, int | None], **mesh: Any) -> None:
 )
 @click.option("--test-ports", type=PORT_RANGE, default="8760-9960", show_default=True, help="UDP, for test packets.")
 @click.option("--ca-file", type=PATH, envvar="MESHGLASS_CA_FILE", help="The authority of the centre's certificates.")
+@selftest_options
+@click.option("--selftest-listen", type=ADDRESS, help="Where the self-test listens. Default: every address.")
 def agent(
-    server: str, token_file: Path, data: Path | None, policy: Path | None, test_ports: range, ca_file: Path | None
+    server: str,
+    token_file: Path,
+    data: Path | None,
+    policy: Path | None,
+    test_ports: range,
+    ca_file: Path | None,
+    selftest_listen: str | None,
+    **selftest: Any,
 ) -> None:
     """Measure from this host, as the centre's mesh says."""
     import hashlib
@@ -69,4 +79,8 @@ def agent(
     centre = Centre(server, read_token(token_file), ca_file)
     # By the token's path, not its content, so that a new token finds the old spool.
     own_folder = hashlib.sha256(bytes(token_file.resolve())).hexdigest()[:12]
-    Agent(centre, data or state_home() / "meshglass-agent" / own_folder, policy, test_ports).run()
+    data = data or state_home() / "meshglass-agent" / own_folder
+    self_test = selftest_settings(selftest_listen, policy, data, **selftest)
+    if selftest_listen and not self_test:
+        raise click.UsageError("the self-test is off without --selftest-port")
+    Agent(centre, data, policy, test_ports, self_test).run()

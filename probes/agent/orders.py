@@ -17,6 +17,7 @@ from probes.errors import ProbeError
 from probes.mesh.model import ThroughputSpec
 from probes.policy import Policy
 from probes.results import Result, failure
+from probes.selftest.lock import HostLock
 from probes.tools.measure import serve
 
 log = logging.getLogger(__name__)
@@ -24,6 +25,7 @@ log = logging.getLogger(__name__)
 _SERVER_HEAD_START_S = 0.5
 _TEARDOWN_S = 1
 _LONGEST_WAIT_S = 30
+_GIVING_WAY_S = 0.4  # for a self-test to end, when an order comes with no notice
 
 
 class Orders:
@@ -53,7 +55,10 @@ class Orders:
         try:
             task = admitted(task, self._policy)
             if isinstance(task.spec, ThroughputSpec):
-                result = self._in_slot(task, task.spec, wait_s, min(order.end - order.start, task.spec.slot_s))
+                # From now and not from the slot's start, so that a self-test's queues have drained by then.
+                with (lock := HostLock(task.local)).claimed():
+                    length_s = min(order.end - order.start, task.spec.slot_s)
+                    result = self._in_slot(task, task.spec, lock, wait_s, length_s)
             else:
                 result = None if self._stopping.wait(wait_s) else measure(task, self._policy)
         except ProbeError as error:
@@ -70,7 +75,9 @@ class Orders:
             dated = (result.time or datetime.now(UTC)) + timedelta(seconds=self._link.clock.offset_s())
             self._spool.add([replace(result, time=dated, run=order.run if order.task else None)])
 
-    def _in_slot(self, task: Task, spec: ThroughputSpec, wait_s: float, length_s: float) -> Result | None:
+    def _in_slot(
+        self, task: Task, spec: ThroughputSpec, lock: HostLock, wait_s: float, length_s: float
+    ) -> Result | None:
         end = time.monotonic() + wait_s + length_s - 0.1
         latest_start = end - spec.sending_s - _TEARDOWN_S
         if self._stopping.wait(wait_s + task.leads * _SERVER_HEAD_START_S):
@@ -80,6 +87,7 @@ class Orders:
             log.warning("the run from %s to %s could not start in its slot", task.source, task.dest)
             return None
         try:
+            lock.wait_for_self_test(min(_GIVING_WAY_S, latest_start - time.monotonic()))
             if not task.leads:
                 serve(
                     spec,

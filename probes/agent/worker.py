@@ -7,6 +7,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
@@ -24,14 +25,27 @@ from probes.client import Centre, CentreError
 from probes.errors import MeshglassError
 from probes.owamp.ports import use_test_ports
 from probes.policy import Policy
+from probes.selftest import service
 from probes.tools import runner
 
 log = logging.getLogger(__name__)
 
 
 class Agent:
-    def __init__(self, centre: Centre, data: Path, policy_file: Path | None, test_ports: range) -> None:
+    def __init__(
+        self,
+        centre: Centre,
+        data: Path,
+        policy_file: Path | None,
+        test_ports: range,
+        self_test: service.Settings | None = None,
+    ) -> None:
         policy = Policy.load(policy_file) if policy_file else Policy()
+        if self_test and not policy.has_rules:
+            raise MeshglassError(
+                "an agent answers only its mesh, so --selftest-port needs a --policy whose `rules:` say who may test"
+            )
+        self._self_test = self_test
         use_test_ports(test_ports)
         try:
             data.mkdir(0o700, parents=True, exist_ok=True)
@@ -65,6 +79,12 @@ class Agent:
         runner.stop_all()
 
     def run(self) -> None:
+        with service.running(self._self_test) if self._self_test else nullcontext():
+            self._run()
+        if self._restart:
+            os.execv(sys.executable, sys.orig_argv)
+
+    def _run(self) -> None:
         for stop_signal in (signal.SIGINT, signal.SIGTERM):
             signal.signal(stop_signal, self._stop)
         self._link.resume_cached_plan()
@@ -84,8 +104,6 @@ class Agent:
         finally:
             self._stop()
             self._streams.stop()
-        if self._restart:
-            os.execv(sys.executable, sys.orig_argv)
 
     def _work(self, broker: Broker) -> None:
         app = make_app(broker, self._ca_file)
