@@ -134,6 +134,12 @@ def cancel(run_ids: Collection[int | None]) -> list[int]:
     return unsent
 
 
+def never_sent(run_ids: Collection[int]) -> set[int]:
+    """Of these throughput runs, those that were dropped before any agent heard of them. Only they lose their slots."""
+    dropped = Run.objects.filter(id__in=run_ids, status=Run.Status.MISSED, reservation__isnull=True)
+    return set(dropped.values_list("id", flat=True))
+
+
 def make_due(series_ids: list[int], when: datetime) -> set[int]:
     """Move the next run of those throughput series that the centre books, and return them. Hold Lock.MESH."""
     hold(Lock.BOOKING)

@@ -18,13 +18,12 @@ from probes.catalog import current_catalog
 from probes.errors import MeshglassError
 from probes.experiments import limits, planning, reports, running, tables
 from probes.experiments.models import Experiment, StoredTrial
-from probes.experiments.shapes import UNDER_WAY
+from probes.experiments.shapes import EXPORTS, UNDER_WAY
 from probes.text import decode, one_line
 
 router = Router(tags=["experiments"])
 
 _MOST_LISTED = 200
-_CSV = "text/csv; charset=utf-8"
 
 
 def _find(number: int) -> Experiment:
@@ -96,7 +95,7 @@ def stop_experiment(request: HttpRequest, number: int) -> HttpResponse:
         experiment = _find(number)
         if experiment.status not in UNDER_WAY:
             raise Denied(409, f"experiment {number} has already ended: its status is {experiment.status}")
-        running.stop(experiment, caller.name, timezone.now())
+        running.stop(experiment, f"stopped by {caller.name}", timezone.now())
         _audit(request, "stop", experiment)
     return reply(reports.summaries([experiment])[0])
 
@@ -123,11 +122,11 @@ def export_experiment(
     experiment = _find(number)
     content: str | bytes
     if format == "file":
-        content, kind, ending = experiment.file, "application/yaml; charset=utf-8", ".yaml"
+        content = experiment.file
     elif format == "json":
-        content, kind, ending = msgspec.json.encode(reports.report(experiment)), "application/json", ".json"
+        content = msgspec.json.encode(reports.report(experiment))
     else:
-        content, kind, ending = as_csv(tables.rows(reports.report(experiment), format)), _CSV, f"-{format}.csv"
-    return HttpResponse(
-        content, kind, headers={"Content-Disposition": f'attachment; filename="experiment-{number}{ending}"'}
-    )
+        content = as_csv(tables.rows(reports.report(experiment), format))
+    kind, ending = EXPORTS[format]
+    saved_as = f'attachment; filename="experiment-{number}{ending}"'
+    return HttpResponse(content, kind, headers={"Content-Disposition": saved_as})

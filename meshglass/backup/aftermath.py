@@ -6,11 +6,13 @@ from alerts.delivery import outbox
 from alerts.delivery.models import Notice
 from alerts.findings.confirm_rounds import UNDER_WAY
 from alerts.findings.models import ConfirmingTest
+from probes.experiments import running
 from probes.models import Reservation, Run, Series
 
 
 def settle(now: datetime) -> None:
     """Cells need nothing: each read compares a cell's newest result with the time."""
+    running.stop_all("the centre was restored from a backup", now)
     booked = Run.objects.filter(status=Run.Status.BOOKED)
     Series.objects.filter(id__in=booked.scheduled().values("series_id"), due__isnull=False).update(due=now)
     Reservation.objects.filter(run__in=booked).delete()

@@ -38,3 +38,4 @@ class Trial(Struct, frozen=True, kw_only=True):
     run: int | None = None
     result: Result | None = None
     problem: str | None = None  # why it has no measurement
+    earlier: tuple[str, ...] = ()  # why each try before this one gave none

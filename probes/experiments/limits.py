@@ -12,6 +12,7 @@ MOST_BYTES = 20 * 10**12
 MOST_UNDER_WAY = 4
 
 MOST_TRIES = 3  # of one run
+RESULT_WAIT_S = 45
 LONGEST_PAUSE_S = 3600
 LONGEST_LIFE = timedelta(days=3)
 

@@ -27,7 +27,7 @@ class Experiment(models.Model):
     version = models.IntegerField(default=1)
     sent_bytes = models.BigIntegerField(default=0)
     paused_s = models.FloatField(default=0)  # of this pause, not counting time for which the centre was away
-    paused_seen = models.DateTimeField(null=True)
+    stepped = models.DateTimeField(null=True)  # when it was last advanced
 
     objects = ExperimentQuerySet.as_manager()
 
@@ -48,6 +48,8 @@ class StoredTrial(models.Model):
     end = models.DateTimeField(null=True)
     run = models.BigIntegerField(null=True)  # no foreign key: the run expires long before this does
     tries = models.SmallIntegerField(default=0)
+    awaited_s = models.FloatField(default=0)  # outcome.Seen
+    earlier = models.JSONField(default=list)
     result = models.JSONField(null=True)
     problem = models.TextField(null=True)
 

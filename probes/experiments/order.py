@@ -8,7 +8,7 @@ from probes.mesh.model import Mesh, Path, Test
 
 def trials_of(design: Design) -> list[Trial]:
     """Each round has its own random order. A path's variants stay together, so that they meet the same load."""
-    random = Random(design.seed)  # noqa: S311
+    random = Random(design.seed)
     trials: list[Trial] = []
     for round_number in range(1, design.repeats + 1):
         for source, dest in random.sample(design.paths, len(design.paths)):

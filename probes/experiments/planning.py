@@ -26,6 +26,7 @@ from probes.text import plural
 _RECENT, _RESULTS = timedelta(days=7), 5
 _FEW_REPEATS = 6
 _SHORT_S = 5
+_LONG_S = 900
 
 
 def plan(text: str, file: str | None, catalog: Catalog, now: datetime) -> Plan:
@@ -49,6 +50,13 @@ def plan(text: str, file: str | None, catalog: Catalog, now: datetime) -> Plan:
     refusals = [*_unable(design, catalog.mesh, facts), *(Refusal(reason=reason) for reason in reasons)]
 
     warnings = list(_doubts(design, catalog.mesh, hosts))
+    if cost.time_s > _LONG_S and any(
+        x.active and x.kind != "throughput" for name in hosts for x in catalog.by_host.get(name, ())
+    ):
+        warnings.append(
+            "Other tests on these hosts will meet this load. Heavy or lasting loss or delay there still colours "
+            "their cells, unless a maintenance window covers them."
+        )
     warnings += [f"Experiment {rival.id} uses some of these hosts, so the two will take turns." for rival in rivals]
     return Plan(design=design, cost=cost, refusals=refusals, warnings=warnings, file=again)
 

@@ -43,7 +43,7 @@ class Written(NamedTuple):
     file: str  # gives the same design again
 
 
-def load(text: str, file: str) -> Value:
+def _load(text: str, file: str) -> Value:
     if len(text) > limits.MOST_FILE_BYTES:
         raise MeshglassError(f"the experiment is larger than the limit of {limits.MOST_FILE_BYTES:,} bytes")
     text = unpasted(text)
@@ -61,19 +61,26 @@ def _unescaped(found: re.Match[str]) -> str:
         return found[0]
 
 
-def plain(value: Value) -> Any:
-    """As dictionaries, lists and text."""
+def as_document(text: str, file: str) -> dict[str, Any]:
+    """As dictionaries, lists and text, with each key in its usual spelling, so that flags can be laid over it."""
+    top = {key: value for key, value in _load(text, file).settings(_TOP).items() if not value.is_empty}
+    keyed = {key: top.pop(key).settings(_KEYS) for key in ("settings", "vary") if key in top}
+    sections = {section: {key: _plain(value) for key, value in found.items()} for section, found in keyed.items()}
+    return {key: _plain(value) for key, value in top.items()} | sections
+
+
+def _plain(value: Value) -> Any:
     if value.is_mapping:
-        return {key: plain(item) for key, item in value.entries().items()}
+        return {key: _plain(item) for key, item in value.entries().items()}
     if isinstance(value.node, yaml.SequenceNode):
-        return [plain(item) for item in value.items()]
+        return [_plain(item) for item in value.items()]
     return None if value.is_empty else value.text()
 
 
 def read_experiment(text: str, file: str | None, hosts: Collection[str], seed: int) -> Written:
     """`seed` serves if the file has none. With no `file` to point into, errors have no line number."""
     try:
-        return _read(load(text, file or ""), hosts, seed)
+        return _read(_load(text, file or ""), hosts, seed)
     except MeshError as error:
         raise MeshglassError(str(error) if file else str(error).partition(": ")[2]) from error
 
@@ -163,7 +170,7 @@ def _ends(item: Value) -> list[tuple[str, str]]:
     elif len(parts := [part.strip() for part in _ARROW.split(item.text(520))]) == 3:
         one, arrow, other = parts
         return [(one, other), (other, one)] if arrow in ("<->", "↔") else [(one, other)]
-    item.fail("a path has two ends. Write it like `ams -> lon`, or `ams <-> lon` for both ways.")
+    return item.fail("a path has two ends. Write it like `ams -> lon`, or `ams <-> lon` for both ways.")
 
 
 def _host(item: Value, name: str, hosts: Collection[str]) -> str:

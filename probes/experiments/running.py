@@ -16,11 +16,12 @@ from probes.errors import MeshglassError
 from probes.experiments import limits, planning
 from probes.experiments.models import Experiment, StoredTrial
 from probes.experiments.order import path_for, trials_of
+from probes.experiments.outcome import Outcome, Seen, outcome_of
 from probes.experiments.shapes import UNDER_WAY, Plan, State
 from probes.locks import Lock, hold
-from probes.models import Run
+from probes.models import Host, Run
 from probes.results import Result
-from probes.text import one_line, plural
+from probes.text import plural
 from probes.units import format_bytes, format_seconds
 
 log = logging.getLogger(__name__)
@@ -28,11 +29,9 @@ log = logging.getLogger(__name__)
 # A run is booked only when the one before is about to end, so whatever else wants the hosts gets the next turn.
 _BOOK_AHEAD = timedelta(seconds=7)
 _MOST_OPEN = 4  # from the oldest run with no result to the newest, so that a second try is near its place
-_RESULT_WAIT = timedelta(seconds=45)
 _LONGEST_STEP_S = 10
 _FAILURES_IN_A_ROW = 6
 _OPEN = ("waiting", "booked")
-_MISSED = "no result came: an agent did not carry the run out, or the mesh was changed meanwhile"
 
 
 def lock() -> None:
@@ -68,11 +67,18 @@ def start(text: str, file: str | None, asked_by: str, now: datetime) -> Experime
     return experiment
 
 
-def stop(experiment: Experiment, by: str, now: datetime) -> None:
+def stop(experiment: Experiment, why: str, now: datetime) -> None:
     """Call `lock` before reading the experiment."""
-    _end(experiment, "stopped", f"stopped by {by}", now)
+    _end(experiment, "stopped", why, now)
     experiment.version += 1
     experiment.save()
+
+
+@transaction.atomic
+def stop_all(why: str, now: datetime) -> None:
+    lock()
+    for experiment in Experiment.objects.under_way():
+        stop(experiment, why, now)
 
 
 def advance(now: datetime) -> None:
@@ -102,42 +108,61 @@ def _step(experiment: Experiment, catalog: Catalog, now: datetime) -> None:
         return experiment.status, experiment.reason, [(row.status, row.run) for row in rows]
 
     before = state()
-    booked = [row for row in rows if row.status == "booked"]
-    runs = Run.objects.in_bulk([row.run for row in booked])
-    for row in booked:
-        _take_result(experiment, row, runs.get(row.run), now)
+    # Time for which the centre was away is held against nobody.
+    step_s = min(max(0, (now - (experiment.stepped or now)).total_seconds()), _LONGEST_STEP_S)
+    silence = _take_results(experiment, [row for row in rows if row.status == "booked"], catalog, step_s, now)
     if experiment.status in UNDER_WAY:
         if ending := _ending(experiment, rows, now):
             _end(experiment, *ending, now)
         else:
-            _note_pause(experiment, _book_next(experiment, rows, catalog, now), now)
-    changed = state() != before
-    if changed or experiment.status == "paused":
-        experiment.version += changed
-        experiment.save()
+            _note_pause(experiment, silence or _book_next(experiment, rows, catalog, now), step_s, now)
+    experiment.version += state() != before
+    experiment.stepped = now
+    experiment.save()
 
 
-def _take_result(experiment: Experiment, row: StoredTrial, run: Run | None, now: datetime) -> None:
-    may_retry = row.tries < limits.MOST_TRIES and experiment.status in UNDER_WAY
-    if run and run.result is not None:
-        result = msgspec.structs.replace(msgspec.convert(run.result, Result), output=None, capture=None)
-        if result.outcome == "measured":
-            row.status, row.problem, row.result = "done", None, msgspec.to_builtins(result)
+def _take_results(
+    experiment: Experiment, booked: list[StoredTrial], catalog: Catalog, step_s: float, now: datetime
+) -> str | None:
+    """Gives why some cannot be had, if an agent has fallen silent."""
+    runs = Run.objects.in_bulk([row.run for row in booked])
+    unsent = booking.never_sent(runs.keys())
+    ends = {name for row in booked for name in (row.source, row.dest)} & catalog.mesh.hosts.keys()
+    agents = list(Host.objects.filter(name__in=[x for x in ends if catalog.mesh.hosts[x].agent]).defer("facts"))
+    under_way, silence = experiment.status in UNDER_WAY, None
+    for row in booked:
+        assert row.end is not None
+        own = [host for host in agents if host.name in (row.source, row.dest)]
+        silent = [host.name for host in own if host.is_silent(now, catalog.mesh.check_in_s)]
+        heard = now > row.end and not silent and all((host.last_seen or now) > row.end for host in own)
+        if heard or (now > row.end and not under_way):
+            row.awaited_s += step_s
+            row.save(update_fields=["awaited_s"])
+        run = runs.get(row.run)
+        result = msgspec.convert(run.result, Result) if run and run.result is not None else None
+        seen = Seen(result, row.run in unsent, heard, row.awaited_s)
+        if outcome := outcome_of(seen, row.tries, under_way=under_way):
+            _settle(experiment, row, seen, outcome)
+        elif silent:
+            silence = f"the agent on {silent[0]} is not checking in"
+    return silence
+
+
+def _settle(experiment: Experiment, row: StoredTrial, seen: Seen, outcome: Outcome) -> None:
+    row.status = outcome.status
+    if outcome.status == "waiting":
+        row.run = row.start = row.end = None
+        row.awaited_s = 0
+        if seen.unsent:
+            row.tries -= 1
+        else:
+            row.earlier.append(outcome.problem)
+    else:
+        row.problem = outcome.problem
+        if result := seen.result:
+            row.result = msgspec.to_builtins(msgspec.structs.replace(result, output=None, capture=None))
             sending_s = experiment.design.variants[row.variant].spec.sending_s
             experiment.sent_bytes += round((result.offered_bps or result.throughput_bps or 0) * sending_s / 8)
-        else:
-            row.problem = one_line(result.error or "the tool failed", 500)
-            # Only a test that never began is tried again. Retrying a variant's own failures would flatter it.
-            if result.error_code == "server_busy" and may_retry:
-                row.status = "waiting"
-            else:
-                row.status, row.result = "failed", msgspec.to_builtins(result)
-    elif run is None or run.status == Run.Status.MISSED or now > run.end + _RESULT_WAIT:
-        row.status, row.problem = "waiting" if may_retry else "missed", _MISSED
-    else:
-        return
-    if row.status == "waiting":
-        row.run = row.start = row.end = None
     row.save()
 
 
@@ -182,12 +207,12 @@ def _book_next(experiment: Experiment, rows: list[StoredTrial], catalog: Catalog
     return None
 
 
-def _note_pause(experiment: Experiment, why: str | None, now: datetime) -> None:
+def _note_pause(experiment: Experiment, why: str | None, step_s: float, now: datetime) -> None:
     if why is None:
-        experiment.status, experiment.reason, experiment.paused_s, experiment.paused_seen = "running", None, 0, None
+        experiment.status, experiment.reason, experiment.paused_s = "running", None, 0
         return
-    experiment.paused_s += min(max(0, (now - (experiment.paused_seen or now)).total_seconds()), _LONGEST_STEP_S)
-    experiment.status, experiment.reason, experiment.paused_seen = "paused", why, now
+    experiment.paused_s += step_s
+    experiment.status, experiment.reason = "paused", why
     if experiment.paused_s > limits.LONGEST_PAUSE_S:
         _end(experiment, "failed", f"it was paused for {format_seconds(limits.LONGEST_PAUSE_S)}: {why}", now)
 

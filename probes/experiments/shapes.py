@@ -1,7 +1,7 @@
 """What the API says of experiments. No Django."""
 
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -10,6 +10,18 @@ from probes.experiments.design import Design, Trial
 State = Literal["running", "paused", "done", "stopped", "failed"]
 UNDER_WAY = ("running", "paused")
 Basis = Literal["cap", "measured", "interface", "unknown"]
+
+
+class Export(NamedTuple):
+    content_type: str
+    ending: str  # of the file's name
+
+
+EXPORTS = {
+    **{table: Export("text/csv; charset=utf-8", f"-{table}.csv") for table in ("runs", "seconds", "summary")},
+    "json": Export("application/json", ".json"),
+    "file": Export("application/yaml; charset=utf-8", ".yaml"),
+}
 
 
 class Cost(Struct, frozen=True, kw_only=True):

@@ -59,7 +59,7 @@ def _runs(report: Report) -> Iterator[Row]:
         *("number", "round", *_variant_header(report), "counted", "status", "start"),
         *(_RENAMED.get(name, name) for name in _OF_A_RUN),
         *(f"{when}_{what}" for when in _WHEN for what in ("rtt_ms", "sent", "lost")),
-        *("took_effect", "no_effect", "unchecked", "problem"),
+        *("took_effect", "no_effect", "unchecked", "problem", "earlier_tries"),
     ]
     left_out = _left_out(report.analysis)
     for trial in report.trials:
@@ -70,6 +70,7 @@ def _runs(report: Report) -> Iterator[Row]:
             *(*_pings(result.at_rest), *_pings(result.under_load)),
             *(_effects(result, took) for took in (True, False, None)),
             trial.problem or left_out.get(trial.number),
+            " | ".join(trial.earlier),
         ]
 
 
