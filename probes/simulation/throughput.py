@@ -9,7 +9,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from probes.mesh.model import Path, ThroughputSpec
-from probes.predict.models import in_flight_bytes, mathis_bps, window_bps
+from probes.predict.models import BBR_MOST_LOSS, in_flight_bytes, mathis_bps, window_bps
 from probes.results import Interval, Result
 from probes.simulation import noise
 from probes.simulation.noise import Floats
@@ -82,6 +82,8 @@ def runs(world: World, path: Path, spec: ThroughputSpec, times: Floats, detail_f
             continue
         by_window = spec.streams * window_bps(limits.window_bytes, rtt_ms)
         by_loss = spec.streams * mathis_bps(limits.mss_bytes, rtt_ms, loss) * (0.87 + 0.3 * luck) * (loss < 1)
+        if spec.congestion == "bbr" and 0 < loss <= BBR_MOST_LOSS:
+            by_loss = limits.line_bps * (1 - loss) * (0.8 + 0.15 * luck)
         ramp = 1 - min(0.5, 0 if spec.omit_s else 0.006 * rtt_ms / spec.duration_s)  # slow start
         bps = min(limits.line_bps, spec.cap_bps or math.inf, by_window, by_loss, *cpu_bps) * ramp * (1 - 0.03 * draw**3)
         segments = bps * spec.duration_s / 8 / limits.mss_bytes
@@ -98,7 +100,8 @@ def runs(world: World, path: Path, spec: ThroughputSpec, times: Floats, detail_f
         )
         if time >= detail_from:
             seconds = noise.uniform(time + np.arange(spec.duration_s, dtype=float), world.seed, "seconds", *path)
-            result = replace(result, intervals=_intervals(result, seconds, rtt_ms, ramp, bool(loss) or limits.erratic))
+            ragged = (bool(loss) and spec.congestion != "bbr") or limits.erratic
+            result = replace(result, intervals=_intervals(result, seconds, rtt_ms, ramp, ragged))
         yield result
 
 
