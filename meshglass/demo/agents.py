@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from alerts.incidents.life import moment
 from alerts.ingest import ingest
 from alerts.models import SeriesState
-from meshglass.demo import hosts, story
+from meshglass.demo import experiments, hosts, story
 from meshglass.demo.record import Record
 from meshglass.demo.timetable import Timetable
 from probes import fleet
@@ -82,6 +82,8 @@ def _booked(catalog: Catalog, world: World, answered: set[int], now: float) -> l
         if isinstance(spec, Simulable) and {run.source, run.dest} <= world.network.hosts.keys():
             made = measure(world, path, spec, [start + slot_s * is_stream], slot_s)
             made = [_printed(world, path, spec, result) for result in made]
+            if isinstance(spec, ThroughputSpec) and spec.closely:
+                made = [experiments.watched(world, path, spec, start, result) for result in made]
         else:
             error = "the demo does not simulate this test or host"
             made = [Result(outcome="failed", error=error, source=run.source, dest=run.dest, time=run.start)]

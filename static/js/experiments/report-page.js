@@ -2,6 +2,7 @@
 import { element, firstData, refill } from "../dom.js";
 import { poll } from "../poll.js";
 import { moment, plural } from "../time.js";
+import { drawEffects } from "./effects.js";
 import { drawRuns, openRun } from "./runs.js";
 import { drawStrips } from "./strips.js";
 import { drawHeatMap, drawPaths, drawVariants } from "./tables.js";
@@ -41,8 +42,10 @@ function drawReport() {
   const durations = [...new Set(path.specs.map((spec) => spec.duration_s))].join(" or ");
   // With several paths, their table gives each one's headline.
   const ownWords = (sentence) => !several || !analysis.paths.some(({ verdict }) => sentence.endsWith(`: ${verdict.headline}`));
+  // What a sweep shows of the window stands with its heat map.
+  const unsaid = ({ details }) => details.filter((sentence) => !(path.heat_map && path.window?.sentences.includes(sentence)));
   refill(byId("headline"), verdictMark(analysis.verdict), element("strong", {}, analysis.verdict.headline));
-  refill(byId("details"), items(analysis.verdict.details.filter(ownWords)));
+  refill(byId("details"), items(unsaid(analysis.verdict).filter(ownWords)));
   refill(
     byId("about"),
     several ? plural(analysis.paths.length, "path") : pairLink(path.source, path.dest),
@@ -54,9 +57,9 @@ function drawReport() {
     drawPaths(analysis, at);
     refill(byId("path-name"), pairLink(path.source, path.dest));
     refill(byId("path-headline"), verdictMark(path.verdict), element("strong", {}, path.verdict.headline));
-    refill(byId("path-details"), items(path.verdict.details));
+    refill(byId("path-details"), items(unsaid(path.verdict)));
   }
-  for (const part of [drawHeatMap, drawStrips, drawVariants, drawTraces, drawOrder]) part(path);
+  for (const part of [drawHeatMap, drawStrips, drawVariants, drawEffects, drawTraces, drawOrder]) part(path);
   drawRuns(report);
 }
 

@@ -3,6 +3,7 @@ import { element, refill } from "../dom.js";
 import { forgetCharts, resultView } from "../pair/result.js";
 import { getJson } from "../poll.js";
 import { clockTime, moment } from "../time.js";
+import { effectsView } from "./effects.js";
 import { keyOf } from "./looks.js";
 import { byId, ms, NONE, or, pathName, rate, roundTrip, table, whole } from "./words.js";
 
@@ -10,7 +11,7 @@ const CAUSES = { failed: "✕ Failed", missed: "✕ Missed", "no-effect": "✕ N
 const STATUSES = { waiting: "Waiting", booked: "Booked", done: "✓ Counts", stopped: "Not run" };
 let opened = 0;
 
-const unchecked = ({ result }) => (result?.effects ?? []).filter(({ took }) => took !== true && took !== false).map(({ setting }) => setting);
+const unchecked = ({ status, result }) => (status === "done" ? result?.effects ?? [{ setting: "any setting" }] : []).filter(({ took }) => took !== true && took !== false).map(({ setting }) => setting);
 const omissions = ({ paths }) => new Map(paths.flatMap((path) => path.left_out.map((one) => [one.trial, one])));
 
 function outcome(trial, omitted) {
@@ -40,6 +41,12 @@ export function drawRuns({ trials, design, analysis }) {
   if (focused) byId("runs").querySelector(`[value="${focused}"]`)?.focus({ preventScroll: true });
 }
 
+function checksView(result) {
+  const row = ([name, pings]) => [name, or(roundTrip(pings), ms), or(pings?.delay_ms?.max, ms), pings ? `${whole(pings.lost)} of ${whole(pings.sent)}` : "not measured"];
+  const pings = table(["Pings", "Round trip", "Longest", "Lost"], [["At rest", result.at_rest], ["Under load", result.under_load]].map(row));
+  return element("div", { class: "checks" }, element("div", {}, effectsView(result)), element("div", {}, pings));
+}
+
 export async function openRun({ trials, design }, number) {
   const trial = trials.find((one) => one.number === number);
   const [body, mine] = [byId("run-body"), ++opened];
@@ -52,5 +59,7 @@ export async function openRun({ trials, design }, number) {
   const kept = trial.run && !trial.result.output ? await getJson(`/api/v1/runs/${trial.run}`).catch((error) => ({ error })) : null;
   if (mine !== opened) return;
   const trouble = kept?.error ? element("p", { class: "muted" }, `The raw output could not be fetched: ${kept.error.message}.`) : null;
-  body.replaceChildren(...[resultView({ ...trial.result, ...kept?.result }), trouble].filter(Boolean));
+  const view = resultView({ ...trial.result, ...kept?.result });
+  if (trial.status === "done") view.querySelector("dl").after(checksView(trial.result));
+  body.replaceChildren(...[view, trouble].filter(Boolean));
 }

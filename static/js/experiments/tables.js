@@ -8,7 +8,11 @@ const SHADES = 6;
 const MOST_COLUMNS = 6;
 
 const aside = (text) => element("span", { class: "muted" }, ` ${text}`);
-const signed = (show) => (value) => `${value < 0 ? "−" : "+"}${show(Math.abs(value))}`;
+const times = (gain) => `${short(1 + gain / 100)} times`;
+const signed = (show) => (value) => {
+  const tenths = Math.round(10 * value);
+  return `${tenths < 0 ? "−" : tenths ? "+" : ""}${show(Math.abs(tenths) / 10)}`;
+};
 
 function estimated(estimate, show) {
   if (!estimate) return NONE;
@@ -20,7 +24,7 @@ export function drawVariants(path) {
   const lead = (variant) => {
     const comparison = path.comparisons.find(({ other }) => other === variant);
     if (!comparison) return NONE;
-    return [estimated(comparison.gain_percent, signed(percent)), comparison.real ? null : aside("not shown to be real")].flat();
+    return [estimated(comparison.gain_percent, comparison.gain_percent.value < 100 ? signed(percent) : times), comparison.real ? null : aside("not shown to be real")].flat();
   };
   const leader = path.variants[path.comparisons[0]?.leader];
   const row = (one) => [
@@ -52,7 +56,7 @@ export function drawPaths({ paths }, chosen) {
   refill(byId("path-table"), table(["Path", ...columns.map(({ variant, label }) => keyOf(variant, label)), "Verdict"], paths.map(row)));
 }
 
-export function drawHeatMap({ heat_map: map, variants }) {
+export function drawHeatMap({ heat_map: map, variants, window }) {
   byId("heat").hidden = !map;
   if (!map) return;
   const cells = map.cells.flat().filter(known);
@@ -70,6 +74,7 @@ export function drawHeatMap({ heat_map: map, variants }) {
   const lines = map.rows.map((level, at) => element("tr", {}, element("th", { scope: "row" }, level), map.cells[at].map(box)));
   byId("heat-title").textContent = `${down} × ${across}`;
   refill(byId("heat-map"), element("table", {}, element("thead", {}, head), element("tbody", {}, lines)));
+  refill(byId("heat-words"), (window?.sentences ?? []).map((sentence) => element("li", {}, sentence)));
   byId("heat-key").textContent = [
     "A stronger blue is faster. ★ is within 10% of the fastest.",
     cells.some((cell) => cell.window_limited) && "▤, with a dashed edge, ran near its limit of window × streams / RTT.",

@@ -4,10 +4,10 @@ import { colour, faded } from "../pair/palette.js";
 import { clockTime } from "../time.js";
 import { axis, crosses, dots, draw } from "./charts.js";
 import { keyOf, lookOf } from "./looks.js";
-import { buffer, byId, known, ms, rate, short } from "./words.js";
+import { byId, known, ms, rate, short, volume } from "./words.js";
 
 const MEASURES = {
-  throughput_bps: ["Throughput", rate], window_bytes: ["Congestion window, over all streams", buffer], rtt_ms: ["Round trip, as TCP saw it", ms], retransmits: ["Retransmits", short],
+  throughput_bps: ["Throughput", rate], window_bytes: ["Congestion window, over all streams", volume], rtt_ms: ["Round trip, as TCP saw it", ms], retransmits: ["Retransmits", short],
 };
 const MOST_AT_FIRST = 4;
 const MOST_FAINT_LINES = 60;

@@ -15,7 +15,8 @@ export const NONE = "–";
 export const byId = (id) => document.getElementById(id);
 export const known = (value) => value !== null && value !== undefined;
 export const short = (value) => THREE_DIGITS.format(value);
-export const whole = (value) => Math.round(value).toLocaleString("en");
+// Halves go to the even side, as in the server's sentences.
+export const whole = (value) => value.toLocaleString("en", { maximumFractionDigits: 0, roundingMode: "halfEven" });
 export const ms = (value) => `${short(value)} ms`;
 export const percent = (value) => `${short(value)}%`;
 
