@@ -36,13 +36,21 @@ def why_not(spec: ThroughputSpec, mesh: Mesh, path: Path, facts: Mapping[str, Fa
         reasons += _congestion(spec, name, own, sends=sends, serves=name == server)
         reasons += _window(spec, name, own, sends=sends)
         reasons += _mss(spec, name, own, path.ip_version)
-    if spec.protocol == "tcp" and spec.ecn is not None:
+    asks_ecn = spec.protocol == "tcp" and spec.ecn is not None
+    if (asks_ecn or spec.capture) and client in known and _predates_permits(known[client]):
+        return [*reasons, f"{client}'s agent is too old to {'set ECN' if asks_ecn else 'keep a capture'}: upgrade it"]
+    if asks_ecn:
         reasons += _ecn(spec, client, server, known)
     if spec.capture and client in known:
         reasons += _lacks_permit(client, known[client], "capture", "does not allow captures")
         if "capture" in known[client].permits and "tcpdump" not in known[client].tools:
             reasons.append(f"{client} has no tcpdump: apt-get install tcpdump")
     return reasons
+
+
+def _predates_permits(facts: Facts) -> bool:
+    """Such an agent would ignore the request, and run the test as usual."""
+    return facts.congestion is not None and facts.congestion_available is None and not facts.permits
 
 
 def _tool(spec: ThroughputSpec, name: str, facts: Facts) -> Iterator[str]:

@@ -22,6 +22,7 @@ from probes.mesh.model import LatencySpec, Mesh, Path, RttSpec, Spec, Test, Thro
 from probes.models import Host, Run
 from probes.results import IpVersion, Result, contradiction
 from probes.text import unknown
+from probes.tools.effects import with_effects
 
 _MOST_WAITING = 20  # for one host, so that a script in a loop cannot book it for hours
 _STREAM_S = 10
@@ -170,5 +171,7 @@ def record(result: Result, reporter: str | None) -> bool:
     if result.capture is not None:
         _keep_capture(run, result.capture, reporter)
         result = msgspec.structs.replace(result, capture=None)
+    if run.spec["kind"] == "throughput":
+        result = with_effects(result, msgspec.convert(run.spec, ThroughputSpec))
     unanswered = Run.objects.filter(pk=run.pk, result__isnull=True)
     return bool(unanswered.update(result=msgspec.to_builtins(result), status=Run.Status.DONE))

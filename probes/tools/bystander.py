@@ -84,7 +84,7 @@ class Bystander:
 
 
 def pings_in(output: str, until: float | None = None) -> Pings:
-    """From `ping -D`. Those that the host could not send, or sent after `until`, are not counted at all."""
+    """From `ping -D`. Those that it reports as unsent, or sent after `until`, are not counted at all."""
     result = ping.parse(output)[0]
     if result.sent is None or result.lost is None:
         raise MeshglassError(result.error or "ping gave no totals")

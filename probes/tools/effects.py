@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from probes.mesh.model import ThroughputSpec
 from probes.results import Effect, IpVersion, Result
 from probes.tools.sockets import Socket
@@ -47,6 +49,11 @@ def effects_of(result: Result, spec: ThroughputSpec) -> list[Effect]:
     if result.effects is not None or result.outcome == "failed":
         return result.effects or []
     return [Effect(key, value) for key, value in wanted(spec, result.ip_version).items()]
+
+
+def with_effects(result: Result, spec: ThroughputSpec) -> Result:
+    """So that silence about a setting is never read as its having taken effect."""
+    return replace(result, effects=effects_of(result, spec) or None)
 
 
 def check(spec: ThroughputSpec, ip_version: IpVersion | None, evidence: Evidence) -> list[Effect]:

@@ -17,7 +17,7 @@ _TICK_S = 0.25
 _DEBIAN_PACKAGES = {
     "ping": "iputils-ping",
     "tracepath": "iputils-tracepath",
-    **{name: name for name in ("iperf", "iperf3", "nuttcp", "traceroute")},
+    **{name: name for name in ("iperf", "iperf3", "nuttcp", "traceroute", "tcpdump")},
 }
 _running: set[subprocess.Popen[bytes]] = set()
 

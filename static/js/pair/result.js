@@ -1,5 +1,5 @@
 // One run in full: its figures, per-second detail, delay histogram, command and raw output.
-import { element } from "../dom.js";
+import { element, mark } from "../dom.js";
 import { duration, ms, percent, rate, short, whole } from "./format.js";
 import { colour } from "./palette.js";
 import { hopList } from "./routes.js";
@@ -71,6 +71,18 @@ function rawOutput({ command, output, time, kind }) {
   return element("p", { class: "muted" }, expired ? `Commands and raw output are kept for ${duration(first.keep_s.output)}, so this run's have expired.` : never);
 }
 
+function pings({ sent, lost, delay_ms }) {
+  const median = delay_ms?.median ?? delay_ms?.mean;
+  return `${median === undefined ? "" : `${ms(median)}, `}${whole(lost)} of ${whole(sent)} lost`;
+}
+
+function effects(all) {
+  const named = (took) => all.filter((one) => (one.took ?? null) === took).map((one) => `${one.setting} ${one.wanted}${took === false && one.seen ? ` (saw ${one.seen})` : ""}`).join(", ");
+  return [[false, "Did not take effect"], [null, "Not checked"], [true, "Took effect"]]
+    .filter(([took]) => named(took))
+    .map(([took, title]) => element("p", { class: took ? "muted" : "" }, took === false ? mark("warning") : null, ` ${title}: ${named(took)}.`));
+}
+
 export function forgetCharts(node) {
   for (const canvas of node.querySelectorAll("canvas")) Chart.getChart(canvas)?.destroy();
 }
@@ -78,6 +90,7 @@ export function forgetCharts(node) {
 export function resultView(result) {
   const figures = [
     ...Object.entries(FIGURES).filter(([field]) => field in result).map(([field, [name, show]]) => [name, show(result[field])]),
+    ...Object.entries({ at_rest: "Ping at rest", under_load: "Ping under load" }).filter(([field]) => field in result).map(([field, name]) => [name, pings(result[field])]),
     ...Object.entries(result.delay_ms ?? {}).map(([field, value]) => [QUANTILES[field], ms(value)]),
     ...Object.entries(result.values ?? {}).map(([name, value]) => [name, short(value)]),
   ];
@@ -85,6 +98,7 @@ export function resultView(result) {
     "div",
     { class: "result" },
     element("p", {}, element("strong", {}, headline(result)), result.warning ? ` (${result.warning})` : null),
+    effects(result.effects ?? []),
     figures.length ? element("dl", {}, figures.map(([name, value]) => element("div", {}, element("dt", { class: "muted" }, name), element("dd", {}, value)))) : null,
     result.intervals?.length ? perSecond(result.intervals) : null,
     result.histogram?.length ? histogram(result.histogram) : null,
