@@ -48,12 +48,13 @@ _TEXT_ANSWERS = {
     "get_audit": ("text/csv",),
     "export_pair": ("text/csv", "text/plain"),
     "export_experiment": ("text/csv", "application/yaml"),
+    "download_capture": ("application/vnd.tcpdump.pcap",),
     "nagios_configuration": ("text/plain",),
     "icinga_configuration": ("text/plain",),
 }
 _GUARDED_READS = {
     *("get_me", "list_users", "list_tokens", "get_audit", "list_notices", "get_mesh", "get_following"),
-    *("list_revisions", "get_revision", "export_page", "import_bookmarks"),
+    *("list_revisions", "get_revision", "export_page", "import_bookmarks", "download_capture"),
 }
 _ERRORS = {
     400: "The request is not valid, or cannot be carried out",
