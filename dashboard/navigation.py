@@ -6,7 +6,6 @@ from urllib.parse import urlencode
 from django.http import HttpRequest
 
 from dashboard import access
-from dashboard.compat.archivers import notice
 
 
 class Section(NamedTuple):
@@ -44,13 +43,11 @@ def _offered(request: HttpRequest, section: Section) -> bool:
     if not section.for_administrators:
         return True
     caller = access.identified(request)
-    if caller is None or caller.via == "basic" or "administer" not in caller.permissions:
-        return False
-    return section.path != "/unmatched" or notice.any_unmatched()
+    return caller is not None and caller.via != "basic" and "administer" in caller.permissions
 
 
 def sections(request: HttpRequest) -> dict[str, object]:
-    """`more_sections` is a function, so that only a page that shows the bar pays for its query."""
+    """`more_sections` is a function, so that only a page that shows the bar asks who is calling."""
     root = "/" + request.path[1:].partition("/")[0]
     return {
         "request": request,
