@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
-from functools import cached_property
+from functools import cached_property, partial
 
 from alerts import clocks
 from alerts.baseline import FIRST_RESULTS, Baseline, learned_from
+from alerts.forecasts import forecasts_of
 from alerts.judge import NO_CONTEXT, Context
 from alerts.memory import Memory
 from alerts.observe import NoValue, observe
@@ -13,6 +14,8 @@ from probes.catalog import Catalog, SeriesInfo
 from probes.mesh.metrics import COUNTED, METRICS, is_dead
 from probes.mesh.model import Grid, Mesh, ThroughputSpec
 from probes.models import Host
+from probes.predict.basis import Forecast, NoForecast
+from probes.results import Result
 from probes.storage import read
 from probes.storage.write import Entry
 
@@ -39,6 +42,7 @@ class Contexts:
         self._from_agent = from_agent
         self._trends: dict[tuple[str, int], clocks.TrendAt] = {}
         self._needs_capacity: dict[str, bool] = {}
+        self._forecasts: dict[str, dict[tuple[int, float], Forecast | NoForecast]] = {}
 
     def of(self, grid: Grid, series: SeriesInfo) -> Context:
         if grid.metric == "delay":
@@ -50,7 +54,17 @@ class Contexts:
                 self._needs_capacity[grid.name] = "capacity" in grid.references
             if self._needs_capacity[grid.name]:
                 return Context(self._capacity(grid, series))
+        if grid.metric == "predicted":
+            return Context(forecast=partial(self.forecast, grid, series))
         return NO_CONTEXT
+
+    def forecast(self, grid: Grid, series: SeriesInfo, time: float, result: Result) -> Forecast | NoForecast:
+        if grid.name not in self._forecasts:
+            runs = [run for some in self._results.values() for run in some if run.series.test == grid.test]
+            found = forecasts_of(self._catalog, self._mesh, runs, grid)
+            self._forecasts[grid.name] = {(run.series.id, run.time): x for run, x in zip(runs, found, strict=True)}
+        known = self._forecasts[grid.name].get((series.id, time))
+        return known or forecasts_of(self._catalog, self._mesh, [Entry(series, time, result)], grid)[0]
 
     def _capacity(self, grid: Grid, series: SeriesInfo) -> float | None:
         """One end's speed says too little: the other may be a hundred times slower."""

@@ -16,7 +16,7 @@ from probes.mesh.metrics import COUNTED, METRICS, STATISTICS, is_dead
 from probes.mesh.model import Grid, Limits
 from probes.models import Host
 from probes.text import plural
-from probes.units import format_seconds
+from probes.units import format_bps, format_seconds
 
 STATE_WORDS = {
     "ok": "OK",
@@ -161,6 +161,11 @@ def measurement(cell: Cell, catalog: Catalog) -> str:
     if grid.metric == "loss":
         lost = f"Lost {sum(memory.amounts):,.0f} of {plural(sum(memory.weights), 'packet')} ({shown})"
         return f"{lost} in {span}" if span else lost
+    if grid.metric == "predicted":
+        newest = "got nothing"
+        if run := memory.predicted:
+            newest = f"got {format_bps(run.measured_bps)} of {format_bps(run.predicted_bps)}, {run.grounds}"
+        return f"TCP reached {shown} of its prediction{f' over {span}' if span else ''} (the newest run {newest})"
     sentence = f"{grid.label} is {shown}" if grid.label else _MEASURED[grid.metric].format(shown)
     if grid.statistic:
         sentence = f"The {STATISTICS[grid.statistic]} {metric.title} was {shown}"
@@ -255,10 +260,11 @@ def legend(grid: Grid) -> dict[str, str]:
         joined = {"ok": ", ", "warning": " or ", "critical": " or "}
         limited = {state: text for state, text in meanings.items() if text and (warning or critical)}
         meanings = {s: causes[s] + (joined[s] + limited[s] if s in limited else "") for s in causes}
+    waiting = "or without a prediction" if grid.metric == "predicted" else ""
     return {state: text for state, text in meanings.items() if text} | {
         "failed": "",
         "stale": f"no result for {format_seconds(grid.stale_after_s)}",
-        "pending": "or still learning its baseline" if "baseline" in grid.references else "",
+        "pending": "or still learning its baseline" if "baseline" in grid.references else waiting,
         "maintenance": "",
     }
 

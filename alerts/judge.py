@@ -1,5 +1,6 @@
 """From results to a state. No queries and no clock: what a check needs of the past is in its Memory."""
 
+from collections.abc import Callable
 from operator import eq
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ from alerts.baseline import Baseline
 from alerts.loss import judge_loss, put_down_to_own_test
 from alerts.memory import SEVERITY as SEVERITY
 from alerts.memory import Memory as Memory
+from alerts.memory import Predicted
 from alerts.memory import crossed as crossed
 from alerts.observe import NoValue, observe
 from alerts.observe import State as State
@@ -15,6 +17,7 @@ from alerts.routes import count_paths, route_changed
 from probes.mesh.limits import LEVELS
 from probes.mesh.metrics import METRICS, is_dead
 from probes.mesh.model import Grid, Limits
+from probes.predict.basis import Forecast, NoForecast
 from probes.results import Result
 
 FLAP_CHANGES, FLAP_RESULTS = 5, 40  # the third break in so many results
@@ -29,6 +32,7 @@ class Context(NamedTuple):
     back: clocks.TrendAt | None = None  # the other direction's delay
     back_follows: bool = False  # another agent is about to report that for the same time
     flows_vary: bool = False  # the trace's tool gives each probe other ports
+    forecast: Callable[[float, Result], Forecast | NoForecast] | None = None  # of a run at that time
 
 
 NO_CONTEXT = Context()
@@ -46,7 +50,8 @@ def judge(
     # After a failure or a silence there is no measured state worth defending.
     settled = was in SEVERITY and time <= memory.time + grid.stale_after_s
     memory.time = time
-    metric, amount = grid.metric, observe(grid, result)
+    forecast = context.forecast(time, result) if context.forecast else None
+    metric, amount = grid.metric, observe(grid, result, forecast)
     low_is_bad, confirm, votes = METRICS[metric].low_is_bad, grid.confirm, True
     written, references = limits, limits.references if limits.warning_band or limits.critical_band else None
     if references:
@@ -57,6 +62,16 @@ def judge(
         memory.trend = clocks.follow(memory.trend, result, time)
         if not isinstance(amount, NoValue):
             amount, confirm = _check_clocks(memory, grid, limits, amount, result, context)
+    elif metric == "predicted":
+        memory.predicted = None
+        if isinstance(amount, NoValue) and amount.verdict == "pending":
+            # With no prediction a cell is not green, and a problem is not over.
+            if was in ("warning", "critical"):
+                amount = NoValue(was, f"{amount.note}. An earlier run fell short")
+            else:
+                settled = False
+        elif isinstance(forecast, Forecast) and result.throughput_bps:
+            memory.predicted = Predicted(result.throughput_bps, forecast.limit.throughput_bps, forecast.grounds)
 
     if isinstance(amount, NoValue):
         verdict, memory.note = amount

@@ -46,6 +46,14 @@ class Trend(Struct, array_like=True, gc=False):
     usual_ms: float
 
 
+class Predicted(Struct, array_like=True, gc=False):
+    """The newest run, beside what it should have got."""
+
+    measured_bps: float
+    predicted_bps: float
+    grounds: str
+
+
 class Headline(Struct, array_like=True, gc=False):
     """The start of a stored Memory, which is much quicker to decode than all of it."""
 
@@ -81,6 +89,7 @@ class Memory(Struct, array_like=True, omit_defaults=True, gc=False):
     usual_back_ms: float | None = None  # the other direction's usual delay when this one left its limits
     route: list[list[int]] = []  # per TTL, checksums of the addresses that belong there
     failed_flips: int = 0  # how many of the latest flips were to or from `failed`
+    predicted: Predicted | None = None
 
     @property
     def only_fails_by_turns(self) -> bool:

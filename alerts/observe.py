@@ -5,7 +5,9 @@ from typing import Literal, NamedTuple
 
 from probes.mesh.metrics import METRICS, STATISTICS
 from probes.mesh.model import Grid
+from probes.predict.basis import Forecast, NoForecast
 from probes.results import MAX_ERROR_LENGTH, Delay, Result
+from probes.units import format_bps
 
 State = Literal["ok", "warning", "critical", "failed", "stale", "pending", "maintenance"]
 
@@ -21,7 +23,7 @@ class NoValue(NamedTuple):
     note: str
 
 
-def observe(grid: Grid, result: Result) -> float | NoValue:
+def observe(grid: Grid, result: Result, forecast: Forecast | NoForecast | None = None) -> float | NoValue:
     metric = grid.metric
     if result.outcome == "failed":
         return NoValue("failed", (result.error or "")[:MAX_ERROR_LENGTH])
@@ -31,9 +33,26 @@ def observe(grid: Grid, result: Result) -> float | NoValue:
         return NoValue("failed", "no packets were sent")
     if metric in _OF_ARRIVALS and result.sent and result.lost == result.sent:
         return NoValue("failed", NONE_ARRIVED)
+    if metric == "predicted":
+        return _share(result, forecast or NoForecast("none was asked for"))
     if (amount := _OBSERVERS[metric](result, grid)) is None:
         return NoValue("failed", f"the result has no {grid.label or METRICS[metric].title}")
     return amount
+
+
+def _share(result: Result, forecast: Forecast | NoForecast) -> float | NoValue:
+    if (bps := result.throughput_bps) is None:
+        return NoValue("failed", "the result has no throughput")
+    if not bps:  # no prediction can excuse that
+        return 0
+    if isinstance(forecast, NoForecast):
+        why = forecast.why
+    elif forecast.doubts:
+        keys = ", ".join(f"`{key}`" for key in forecast.doubts)
+        why = f"not every input is known; run agents at both ends, or set {keys} in the test"
+    else:
+        return 100 * bps / forecast.limit.throughput_bps
+    return NoValue("pending", f"The receiver got {format_bps(bps)}, but there is no prediction to judge it by: {why}")
 
 
 def _delay(result: Result, grid: Grid) -> float | NoValue | None:

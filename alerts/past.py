@@ -9,7 +9,8 @@ import msgspec
 
 from alerts import explain
 from alerts.cells import WORST_FIRST, Cell, find_grid
-from alerts.judge import Memory, State, judge
+from alerts.context import Contexts
+from alerts.judge import NO_CONTEXT, Memory, State, judge
 from alerts.maintenance.active import Cover
 from alerts.maintenance.history import occurrences
 from alerts.snapshot import LETTERS, MOST_PROBLEMS, MOST_WITH_VALUES, PROBLEMS, Snapshot, layout_of
@@ -106,10 +107,12 @@ class Past:
             first = self.at - grid.stale_after_s - depth * self.catalog.mesh.tests[grid.test].every_s
             start, end = (datetime.fromtimestamp(max(0, time), UTC) for time in (first, self.at))
             results = by_series(read.between([cell.series for cell in some], start, end, depth))
+            contexts = Contexts(self.catalog, results) if grid.metric == "predicted" else None
             for cell in some:
                 memory, limits = Memory(), limits_for(grid, cell.series)
+                context = contexts.of(grid, cell.series) if contexts else NO_CONTEXT
                 for _, time, result in results.get(cell.series.id, ()):
-                    judge(memory, grid, limits, result, time)
+                    judge(memory, grid, limits, result, time, context)
                 if memory.time >= self.at - grid.stale_after_s:
                     # So few results cannot say what the baseline was, nor whether it was flapping.
                     memory.votes, memory.baseline, memory.flapping = [], None, False

@@ -186,7 +186,12 @@ def judged_alike(grid: Grid, old: Mesh, new: Mesh) -> bool:
     def capacities(mesh: Mesh) -> object:
         return mesh.tests[grid.test].spec, {name: x.capacity_bps for name, x in mesh.hosts.items() if x.capacity_bps}
 
+    def grounds(mesh: Mesh) -> object:
+        return mesh.tests, mesh.hosts, [other.overrides for other in mesh.grids.values() if other.test == grid.test]
+
     same = old.grids.get(grid.name) == grid
+    if grid.metric == "predicted":
+        return same and grounds(old) == grounds(new)
     return same and ("capacity" not in grid.references or capacities(old) == capacities(new))
 
 

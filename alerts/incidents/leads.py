@@ -16,7 +16,7 @@ _LIKELY, _SURE = 0.5, 0.9  # the confidence to be given as a cause, and to raise
 _SAME_ONSET_S = 300
 STOPPED_S = 150  # with no pass of the diagnosis, which runs at least once a minute
 
-_TCP = ("throughput", "retransmits")
+_TCP = ("throughput", "predicted", "retransmits")
 _DELAYS = ("delay", "rtt", "jitter", "ipdv")
 _DROPS = ("loss", "burstiness", "reachability", "route", "time", *_TCP)
 # The metrics that a cause can spoil. The first is where it shows best.
@@ -28,10 +28,10 @@ _SPOILS = {
     "firewall": _TCP,
     "rate-limited": _TCP,
     "small-buffers": _TCP,
-    "window-limited": ("throughput",),
+    "window-limited": ("throughput", "predicted"),
     "cpu-limited": (*_TCP, "cpu"),
     "clock": ("delay",),
-    "unexplained": ("throughput", "delay", "rtt"),
+    "unexplained": ("throughput", "predicted", "delay", "rtt"),
 }
 _STOPS_TESTS = ("link-loss", "congestion", "mtu", "route-change")
 

@@ -13,6 +13,7 @@ _MOST_NAMED = 3
 WAYS = {Scope.SITE_IN: "into", Scope.SITE_OUT: "out of", Scope.SITE: "into and out of"}
 _SYMPTOMS = {
     "loss": "packet loss",
+    "predicted": "less throughput than predicted",
     "route": "incomplete traces",
     "route_changes": "route changes",
     "paths": "route changes",

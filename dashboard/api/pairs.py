@@ -53,7 +53,7 @@ def _seconds(name: str, text: str) -> int:
     return seconds
 
 
-def _moment(name: str, time: datetime) -> datetime:
+def checked_moment(name: str, time: datetime) -> datetime:
     if not read.BEGINNING.year < time.year <= 2200:
         raise MeshglassError(f"{name} must be between the years {read.BEGINNING.year + 1} and 2200")
     return time if time.tzinfo else time.replace(tzinfo=UTC)
@@ -110,7 +110,7 @@ def get_pair_routes(
 ) -> HttpResponse:
     """The routes at a time. With change=true, those that changed then come with the route before."""
     pair = find_pair(current_catalog(), source, dest, join)
-    routes = routes_at(pair, _moment("at", at or timezone.now()), change)
+    routes = routes_at(pair, checked_moment("at", at or timezone.now()), change)
     return reply({"routes": routes, "names": hop_names(pair, routes)})
 
 
@@ -154,7 +154,7 @@ def post_note(request: HttpRequest, source: str, dest: str) -> HttpResponse:
     find_pair(current_catalog(), source, dest, join=True)
     wish = body_as(request, NewNote)
     with transaction.atomic():
-        note = add_note(source, dest, _moment("time", wish.time or timezone.now()), wish.text, caller.name)
+        note = add_note(source, dest, checked_moment("time", wish.time or timezone.now()), wish.text, caller.name)
         access.audit(request, "note.add", f"{source} → {dest}", note.text)
     return reply({name: getattr(note, name) for name in ("id", "source", "dest", "time", "text", "by")})
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from alerts import explain
 from alerts.cells import Cell, find_grid, read_grid
+from alerts.context import Contexts
 from alerts.observe import NoValue, observe
 from alerts.past import Past
 from probes.catalog import Catalog, SeriesInfo
@@ -45,7 +46,7 @@ def in_depth(cell: Cell, catalog: Catalog, end: float, now: float) -> dict[str, 
     """The limits in force, and what a sparkline needs."""
     limits, metric, step_s = cell.limits, cell.metric, catalog.mesh.tests[cell.grid.test].every_s
     start, hourly = end - _RESULTS * step_s, False
-    points = _results(cell, start, end)
+    points = _results(cell, catalog, start, end)
     if not points and cell.measured_state not in ("stale", "pending") and (hours := _hours(cell, end, now)):
         (step_s, points), hourly = hours, True
         start = min(end - _HOURS * 3600, points[0][0])
@@ -71,13 +72,15 @@ def _summary(cell: Cell, point: _Point) -> dict[str, Any]:
     return {"value": None if value is None else cell.metric.show(value), "lost": lost, "sent": sent}
 
 
-def _results(cell: Cell, start: float, end: float) -> list[_Point]:
+def _results(cell: Cell, catalog: Catalog, start: float, end: float) -> list[_Point]:
     if cell.grid.metric in COUNTED:
         return []
     first, last = (datetime.fromtimestamp(max(0, time), UTC) for time in (start, end))
     points: list[_Point] = []
-    for _, time, result in read.between([cell.series], first, last, 4 * _RESULTS):
-        amount = observe(cell.grid, result)
+    entries = read.between([cell.series], first, last, 4 * _RESULTS)
+    forecast = Contexts(catalog, {cell.series.id: entries}).of(cell.grid, cell.series).forecast
+    for _, time, result in entries:
+        amount = observe(cell.grid, result, forecast(time, result) if forecast else None)
         scale = 100 / (result.sent or 1) if cell.grid.metric == "loss" else 1
         points.append((time, None if isinstance(amount, NoValue) else amount * scale, result.lost, result.sent))
     return points

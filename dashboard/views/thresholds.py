@@ -29,7 +29,8 @@ class Field(NamedTuple):
 
 
 def _fields(grid: Grid, pools_loss: bool) -> list[Field]:
-    example = "99%" if grid.metric == "reachability" else _EXAMPLES.get(METRICS[grid.metric].unit, "10, 5:20 or @10:20")
+    by_unit = _EXAMPLES.get(METRICS[grid.metric].unit, "10, 5:20 or @10:20")
+    example = {"reachability": "99%", "predicted": "50%"}.get(grid.metric, by_unit)
     limits = [
         Field("warning", "Warning", f"Like {example}"),
         Field("critical", "Critical", "Empty or none for no limit"),

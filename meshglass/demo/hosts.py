@@ -33,6 +33,8 @@ def facts(world: World, name: str, time: float) -> Facts:
         socket_write_max_bytes=buffer_bytes,
         congestion="cubic",
         congestion_allowed=("bbr", "cubic", "reno"),
+        congestion_usable=("bbr", "cubic", "reno"),
+        congestion_available=("bbr", "cubic", "reno"),
         clock_synchronised=True,
         clock_error_ms=CLOCK_ERROR_MS / 2,
         tools=dict.fromkeys(["iperf3", "ping", "tracepath", "traceroute"], "simulated"),

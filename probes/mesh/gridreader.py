@@ -194,8 +194,8 @@ def _read_override(value: Value, test: Test, grid: Grid, hosts: dict[str, Host])
         value.fail(f"test '{test.name}' has no such pair. Check `from` and `to`.")
     if either and not set(either) & {*test.sources, *test.dests}:
         settings["host"].fail(f"test '{test.name}' does not use this host. Check its name.")
-    if "capacity" in settings and grid.metric != "throughput":
-        settings["capacity"].fail("this applies only to `metric: throughput`. Remove it.")
+    if "capacity" in settings and grid.metric not in ("throughput", "predicted"):
+        settings["capacity"].fail("this applies only to `metric: throughput` or `predicted`. Remove it.")
     if grid.metric == "status":
         value.fail("a status has no limits. Remove them.")
     capacity_bps = read_capacity(settings["capacity"]) if "capacity" in settings else None

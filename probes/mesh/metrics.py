@@ -35,6 +35,7 @@ METRICS = {
     "duplicates": Metric("duplicates", "packets", units.parse_count),
     "burstiness": Metric("conditional loss", "%", units.parse_percent),
     "throughput": Metric("throughput", "Mbit/s", lambda text: units.parse_bps(text) / 1e6, low_is_bad=True),
+    "predicted": Metric("share of predicted throughput", "%", units.parse_percent, low_is_bad=True),
     "retransmits": Metric("TCP retransmits", "segments", units.parse_count),
     "cpu": Metric("CPU of the busier end", "%", units.parse_percent),
     "route": Metric("route", "hops", units.parse_count),
@@ -58,7 +59,7 @@ STATISTICS = {
     "p95": "95th percentile",
     "max": "maximum",
 }
-_WHEN_DEAD = {"loss": 100, "throughput": 0, "reachability": 0}
+_WHEN_DEAD = {"loss": 100, "throughput": 0, "predicted": 0, "reachability": 0}
 
 _DISORDER = {"reordering": Limits(1, 10), "duplicates": Limits(0, 10)}
 _REACHED = {"reachability": Limits(None, 100)}
@@ -69,7 +70,7 @@ _DEFAULT_LIMITS: dict[Kind, dict[str, Limits]] = {
     "rtt": {"loss": Limits(1, 5), "rtt": Limits(300, 800), "jitter": Limits(20, 100), "ipdv": Limits(75, 225)}
     | {"burstiness": Limits(25, 50), **_DISORDER, **_REACHED},
     "throughput": {"throughput": Limits(500, 100), "retransmits": Limits(100, 1000), "cpu": Limits(80, 95)}
-    | {"loss": Limits(0.1, 1), "jitter": Limits(10, 50)},
+    | {"loss": Limits(0.1, 1), "jitter": Limits(10, 50), "predicted": Limits(50, 20)},
     "trace": {"route": Limits(), "mtu": Limits(1500, 1280), "route_changes": Limits(0, 2), "paths": Limits(1, 2)}
     | _REACHED,
     "dns": _SERVICE,
@@ -96,7 +97,7 @@ def metrics_of(test: Test) -> list[str]:
     spec = test.spec
     absent: tuple[str, ...] = ()
     if isinstance(spec, ThroughputSpec):
-        absent = ("retransmits",) if spec.protocol == "udp" else ("loss", "jitter")
+        absent = ("retransmits", "predicted") if spec.protocol == "udp" else ("loss", "jitter")
     return [m for m in _DEFAULT_LIMITS[test.kind] if m not in absent and _ONLY_FROM.get(m, spec.tool) == spec.tool]
 
 

@@ -33,6 +33,7 @@ _MODELS: dict[Model, str] = {
     "capacity": "capacity less Ethernet, IP and TCP headers",
     "cap": "the sender's own cap",
 }
+_DEFAULT_WINDOW_BYTES = 2**21  # half of Linux's default tcp_wmem
 _RENO_FRIENDLY = "Mathis: on a path this short or lossy CUBIC keeps pace with Reno"
 
 
@@ -70,6 +71,7 @@ def bearable_loss(path: Conditions, rate_bps: float) -> float:
 
 def sysctl_lines(window_bytes: float) -> list[str]:
     """Linux may spend half of a TCP buffer on overhead. What a program asks for, it doubles itself."""
+    window_bytes = max(window_bytes, 2 * _DEFAULT_WINDOW_BYTES)  # so that no line lowers a default
     return [
         f"net.ipv4.tcp_rmem = 4096 131072 {buffer_setting(2 * window_bytes)}",
         f"net.ipv4.tcp_wmem = 4096 16384 {buffer_setting(2 * window_bytes)}",
@@ -91,9 +93,9 @@ def _notes(path: Conditions, found: list[Limit]) -> Iterator[str]:
         yield "With loss this heavy, the figure is only a rough guide."
     if lowest.limited_by == "loss" and path.streams > 1:
         yield "Streams add up only while the loss is not of their own making."
-    if found[1:] and found[1].throughput_bps < 1.5 * lowest.throughput_bps:
-        if "loss" in (lowest.limited_by, found[1].limited_by):
-            yield f"The {lowest.limited_by} and {found[1].limited_by} limits are close, and together they cost more."
+    close = [one.limited_by for one in found[:2] if one.throughput_bps < 1.5 * lowest.throughput_bps]
+    if len(close) == 2 and "loss" in close:
+        yield f"The {' and '.join(close)} limits are close, and together they cost more."
 
 
 def _buffer_advice(path: Conditions, rate_bps: float, needed_bytes: int) -> str:
@@ -105,6 +107,8 @@ def _buffer_advice(path: Conditions, rate_bps: float, needed_bytes: int) -> str:
         return f"{text}, which is more than TCP allows. Use at least {plural(streams, 'stream')}."
     if path.window_bytes and path.window_bytes >= needed_bytes:
         return f"{text}, and has it."
+    if not path.window_bytes and needed_bytes <= _DEFAULT_WINDOW_BYTES:
+        return f"{text}, which Linux's default buffers allow."
     return f"{text}. Allow at least the buffers below, at both ends."
 
 
@@ -127,7 +131,7 @@ def answer(path: Conditions, size_bytes: float, most_loss: float | None = None) 
         advice.insert(0, f"{possible}, which would allow only {format_bps(least)}.")
 
     without_loss = next((one for one in found if one.limited_by != "loss"), None)
-    bearable = without_loss and bearable_loss(path, without_loss.throughput_bps)
+    bearable = bearable_loss(path, without_loss.throughput_bps) if without_loss else None
     if without_loss and bearable:
         borne = f"up to {plain(100 * bearable, 2)}% loss, one packet in {float(f'{1 / bearable:.2g}'):,.0f}"
         if path.congestion == "bbr":
@@ -141,7 +145,7 @@ def answer(path: Conditions, size_bytes: float, most_loss: float | None = None) 
     if aims and aims[0].throughput_bps:
         needed = math.ceil(in_flight_bytes(aims[0].throughput_bps, path.rtt_ms) / path.streams)
         advice.append(_buffer_advice(path, aims[0].throughput_bps, needed))
-        if (path.window_bytes or 0) < needed <= LARGEST_WINDOW_BYTES:
+        if (path.window_bytes or _DEFAULT_WINDOW_BYTES) < needed <= LARGEST_WINDOW_BYTES:
             sysctl = sysctl_lines(needed)
 
     methods = _MODELS | ({"mathis": _RENO_FRIENDLY} if path.congestion == "cubic" else {})

@@ -14,6 +14,7 @@ from probes.units import format_bps, format_bytes, plain
 
 FEWEST_LOST = 3  # fewer give no rate
 _USUAL_MTU = 1500
+_SETTABLE = {"mss_bytes": "mss", "window_bytes": "window", "congestion": "congestion"}  # by these keys of a test
 
 
 class Probed(NamedTuple):
@@ -64,10 +65,10 @@ def _rtt(known: Known) -> Input:
     there, back, ping = known.there, known.back, known.ping
     if ping and ping.delay_ms and ping.delay_ms > 0:
         return Input(ping.delay_ms, f"median of test {ping.test}")
-    if there and back and there.delay_ms is not None and back.delay_ms is not None:
-        if (total_ms := there.delay_ms + back.delay_ms) > 0:  # in which the clocks' errors cancel
-            each = f"{plain(there.delay_ms, 3)} + {plain(back.delay_ms, 3)} ms"
-            return Input(total_ms, f"both one-way delays of test {there.test}, {each}")
+    delays_ms = [way.delay_ms for way in (there, back) if way and way.delay_ms is not None]
+    if there and len(delays_ms) == 2 and sum(delays_ms) > 0:  # in which the clocks' errors cancel
+        each = " + ".join(plain(delay_ms, 3) for delay_ms in delays_ms)
+        return Input(sum(delays_ms), f"both one-way delays of test {there.test}, {each} ms")
     return Input(None, "not known: no ping, and no one-way delay both ways", True)
 
 
@@ -132,7 +133,7 @@ def _capacity(known: Known) -> Input:
 def _congestion(known: Known) -> Input:
     choices = (
         (known.congestion, "used by the run"),
-        (known.spec and known.spec.congestion, "set in the test"),
+        (known.spec.congestion if known.spec else None, "set in the test"),
         (known.sender.congestion, f"the default on {known.path.source}"),
     )
     for name, origin in choices:
@@ -165,11 +166,11 @@ class Forecast(Struct, frozen=True):
     limit: Limit
     least_bps: float  # at the most loss that the probes leave possible
     grounds: str
+    doubts: list[str]  # inputs that were missing or assumed
 
 
 class NoForecast(NamedTuple):
     why: str
-    waits: bool = False  # results will mend it; otherwise somebody must
 
 
 def least_bps(path: Conditions, most_loss: float) -> float:
@@ -184,18 +185,18 @@ def forecast(known: Known) -> Forecast | NoForecast:
     inputs = basis.inputs
     if not inputs["capacity_bps"].value and not inputs["cap_bps"].value:
         return NoForecast(
-            "the path's capacity is not known. Give its hosts, or an override for it, a `capacity` in the mesh file"
+            "the path's capacity is not known; give its hosts, or an override for it, a `capacity` in the mesh file"
         )
     if basis.most_loss is None or inputs["rtt_ms"].value is None:
         what = "loss" if basis.most_loss is None else "round trip"
-        return NoForecast(f"no probes measured the path's {what} shortly before the run", waits=True)
+        return NoForecast(f"no probes measured the path's {what} shortly before the run")
     path = basis.conditions()
     try:
         limit = predict(path)
     except Unpredictable as error:
-        return NoForecast(str(error), waits=True)
+        return NoForecast(str(error))
     if not limit.throughput_bps:
-        return NoForecast("the probes lost every packet, so nothing should have got through", waits=True)
+        return NoForecast("the probes lost every packet, so nothing should have got through")
     bps = limit.throughput_bps
     if known.spec and not known.spec.omit_s:
         bps = mean_bps(path, bps, known.spec.duration_s)
@@ -203,12 +204,8 @@ def forecast(known: Known) -> Forecast | NoForecast:
     grounds = _grounds(path, limit)
     if not path.loss and least < 0.9 * bps:
         grounds += f"; loss too faint for the probes to show could allow only {format_bps(least)}"
-    if doubts := [word for name, word in _DOUBTS.items() if inputs[name].doubtful]:
-        grounds += f"; not known: {', '.join(doubts)}"
-    return Forecast(replace(limit, throughput_bps=bps), least, grounds)
-
-
-_DOUBTS = {"mss_bytes": "MTU", "window_bytes": "buffers", "capacity_bps": "capacity", "congestion": "TCP's algorithm"}
+    doubts = [key for name, key in _SETTABLE.items() if inputs[name].doubtful]
+    return Forecast(replace(limit, throughput_bps=bps), least, grounds, doubts)
 
 
 def _grounds(path: Conditions, limit: Limit) -> str:

@@ -11,6 +11,7 @@ from probes.text import one_line, suggest
 from probes.units import UnitError, plain
 
 USUAL_SIZE = "10TB"
+_LEAST_LOSS = 0.999e-12
 
 
 def parse_size(text: str) -> float:
@@ -19,6 +20,12 @@ def parse_size(text: str) -> float:
     if match is None or (match[4] == "b" and match[2] and match[2].isupper()):
         raise UnitError(f"'{text}' is not a size in bytes. Write it like 10TB or 500GiB.")
     return units.parse_number(match[1]) * float(1024 if match[3] else 1000) ** " kmgtp".index((match[2] or " ").lower())
+
+
+def _loss(text: str) -> float:
+    if 0 < (loss := units.parse_percent(text) / 100) < _LEAST_LOSS:
+        raise UnitError(f"'{text}' is less than one packet in a trillion. Write 0.")
+    return loss
 
 
 def _congestion(text: str) -> str:
@@ -46,11 +53,7 @@ class Field(NamedTuple):
 _RATES = (1e3, 1e14, "1kbps to 100Tbps")
 FIELDS = {
     "rtt": Field("rtt_ms", units.parse_ms, lambda ms: f"{plain(ms)} ms", (0.001, 60_000, "1us to 60s")),
-    "loss": Field(
-        "loss",
-        lambda text: units.parse_percent(text) / 100,
-        lambda loss: f"{plain(100 * loss)}%",
-    ),
+    "loss": Field("loss", _loss, lambda loss: f"{plain(100 * loss)}%"),
     "mss": Field("mss_bytes", units.parse_bytes, str, (88, 65535, "88 to 65535")),
     "window": Field("window_bytes", units.parse_bytes, _size_text, (1024, 64 * LARGEST_WINDOW_BYTES, "1KiB to 64GiB")),
     "capacity": Field("capacity_bps", units.parse_bps, _rate_text, _RATES),
@@ -61,7 +64,7 @@ FIELDS = {
 }
 
 
-def _read(name: str, text: str, prefix: str) -> Any:
+def read_field(name: str, text: str, prefix: str) -> Any:
     field = FIELDS[name]
     try:
         value = field.parse(one_line(text, 60))
@@ -75,7 +78,7 @@ def _read(name: str, text: str, prefix: str) -> Any:
 def read_question(texts: Mapping[str, str | None], prefix: str = "") -> tuple[Conditions, float]:
     """The conditions, and the bytes to move. `prefix` goes before a field's name in errors."""
     given = {"size": USUAL_SIZE} | {name: text for name, text in texts.items() if text and text.strip()}
-    values = {FIELDS[name].attribute: _read(name, text, prefix) for name, text in given.items()}
+    values = {FIELDS[name].attribute: read_field(name, text, prefix) for name, text in given.items()}
     if "rtt_ms" not in values:
         raise MeshglassError(f"nothing can be predicted without the round trip; give {prefix}rtt, like 50ms")
     size_bytes = values.pop("size_bytes")

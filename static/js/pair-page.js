@@ -12,6 +12,7 @@ import { drawRoutes } from "./pair/routes.js";
 import "./pair/share.js";
 import { drawVerdicts, leadOf } from "./pair/verdicts.js";
 import { api, byId, first, go, isLive, query, rangeQuery } from "./pair/view.js";
+import { followWhatIf } from "./pair/whatif.js";
 import { getJson, poll } from "./poll.js";
 
 const SLOWEST_REFRESH_MS = 60_000;
@@ -60,6 +61,7 @@ async function load() {
 function keepUp(fresh) {
   status = fresh;
   drawStatus();
+  followWhatIf();
   const waitMs = graphs.span ? Math.min(SLOWEST_REFRESH_MS, (graphs.span.end - graphs.span.start) / 1000) : 0;
   const due = asked.failed || (isLive() && Date.now() - asked.time >= waitMs);
   if (due && !asked.pending && graphs.anchor === null) load();

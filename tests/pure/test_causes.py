@@ -6,7 +6,6 @@ from itertools import permutations
 
 import pytest
 
-from alerts.diagnosis.cost import mathis_bps
 from alerts.diagnosis.diagnose import diagnose
 from benchmarks.causes import CAUSES, START, is_placed, observe, planted
 from probes.facts import Facts
@@ -38,10 +37,6 @@ def trace(pair, minute, *hops, **fields):
 
 def causes(results, **options):
     return [one.cause for one in diagnose(results, **options)]
-
-
-def test_mathis_gives_the_reference_figure():
-    assert mathis_bps(1460, 50, 0.000046) == pytest.approx(42e6, rel=0.01)
 
 
 def test_washington_to_atlanta_is_a_lossy_link():

@@ -10,13 +10,13 @@ import pytest
 from meshglass.demo import continent, story
 from probes.mesh.model import LatencySpec, Path, RttSpec, ThroughputSpec, TraceSpec
 from probes.mesh.reader import parse_mesh
+from probes.predict.models import mathis_bps
 from probes.results import Result, contradiction
 from probes.simulation import latency
 from probes.simulation.faults import Cause, Fault
 from probes.simulation.generate import random_fault, random_network
 from probes.simulation.measure import measure
 from probes.simulation.network import Cable, Host, Network, Place
-from probes.simulation.throughput import mathis_bps
 from probes.simulation.world import World
 
 MIDNIGHT = 1_800_057_600

@@ -85,7 +85,8 @@ def _judged(catalog: Catalog, cell: Cell, times: list[datetime]) -> Iterator[Run
         judge(memory, grid, limits, result, time, context)
         while window and window[0][0] <= time - grid.window_s:
             window.popleft()
-        if not isinstance(amount := observe(grid, result), NoValue):
+        forecast = context.forecast(time, result) if context.forecast else None
+        if not isinstance(amount := observe(grid, result, forecast), NoValue):
             window.append((time, 100 * amount / (result.sent or 1) if grid.metric == "loss" else amount))
         if result.time in wanted:
             # For the newest, the cell knows more than a replay can.

@@ -4,7 +4,7 @@ import { showError } from "../forms.js";
 import { fromField, period, toField } from "./format.js";
 import { zoomIn } from "./gestures.js";
 import { graphs } from "./graphs.js";
-import { FAMILIES, NO_RANGE, byId, family, go, isLive, iso, link, move, query, rangeQuery, zone } from "./view.js";
+import { FAMILIES, NO_RANGE, byId, compareUrl, family, go, isLive, iso, link, move, query, rangeQuery, zone } from "./view.js";
 
 const RANGES = { "1h": "Hour", "6h": "6 hours", "1d": "Day", "7d": "Week", "30d": "Month", "1y": "Year" };
 const MOVES = { earlier: () => move(graphs.span, -0.5), later: () => move(graphs.span, 0.5), out: () => move(graphs.span, 0, 2), in: zoomIn };
@@ -25,6 +25,8 @@ export function drawControls() {
   const asked = query().get("tz");
   const said = [graphs.span && period(graphs.span.start, graphs.span.end).replace(/(\d\d:\d\d):\d\d/g, graphs.span.end - graphs.span.start < 600_000 ? "$&" : "$1"), zone()];
   refill(byId("span"), said.filter(Boolean).join(" "), asked && asked !== zone() ? " (that time zone is unknown)" : null);
+  const change = Date.parse(query().get("change"));
+  byId("compare").href = compareUrl(change || (!isLive() && graphs.span && (graphs.span.start + graphs.span.end) / 2));
   byId("live").hidden = !isLive();
 }
 

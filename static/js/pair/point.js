@@ -3,7 +3,7 @@ import { element } from "../dom.js";
 import { getJson } from "../poll.js";
 import { duration, period, stamp } from "./format.js";
 import { forgetCharts, headline, resultView } from "./result.js";
-import { byId, first, go, link, query, spanLink, zone } from "./view.js";
+import { byId, compareUrl, first, go, link, query, spanLink, zone } from "./view.js";
 
 const MOST_LISTED = 200;
 const dialog = byId("point-dialog");
@@ -61,6 +61,7 @@ export async function drawPoint() {
     const end = start + seconds * 1000;
     byId("point-title").replaceChildren(`${series.source} → ${series.dest} `, element("span", { class: "muted" }, `${series.test}, IPv${series.ip_version} · ${period(start, seconds && end)} ${zone()}`));
     byId("point-zoom").href = seconds ? spanLink(start, end) : spanLink(start - 900_000, start + 900_000);
+    byId("point-compare").href = compareUrl(start);
     const other = first.series.find((one) => one.test === series.test && one.source === series.dest && one.dest === series.source);
     byId("point-back").hidden = !other;
     // The other direction's run is not at the same instant.

@@ -23,6 +23,8 @@ export function api(path, parameters = {}) {
   return `/api/v1/pairs/${encodeURIComponent(first.source)}/${encodeURIComponent(first.dest)}${path}?${new URLSearchParams({ join: true, ...parameters })}`;
 }
 
+export const compareUrl = (time) => `/pairs/${encodeURIComponent(first.source)}/${encodeURIComponent(first.dest)}/compare${time ? `?at=${iso(Math.floor(time / 1000) * 1000)}` : ""}`;
+
 // A null removes its key.
 export function link(changes) {
   const next = query();

@@ -1,0 +1,51 @@
+// The last runs, each beside what the models gave for the path as it was then.
+import { element, refill } from "../dom.js";
+import { percent, rate, stamp, timeTicks } from "./format.js";
+import { colour, faded } from "./palette.js";
+import { byId } from "./view.js";
+
+const box = byId("whatif-runs");
+let chart = null;
+
+const signed = (bps) => `${bps < 0 ? "−" : "+"}${rate(Math.abs(bps))}`;
+
+function row(run) {
+  const figures = run.predicted_bps === null ? ["none", "", ""] : [rate(run.predicted_bps), signed(run.residual_bps), percent(100 * run.share)];
+  const grounds = run.grounds + (run.doubts.length ? `; not known: ${run.doubts.join(", ")}` : "");
+  return element("tr", {}, [stamp(run.time), rate(run.measured_bps), ...figures].map((text) => element("td", { class: "nowrap" }, text)), element("td", { class: "muted" }, grounds));
+}
+
+function plot(runs) {
+  const points = (field) => runs.map((run) => ({ x: Date.parse(run.time), y: run[field] }));
+  const [start, end] = [runs[0], runs.at(-1)].map((run) => Date.parse(run.time));
+  const margin = Math.max(5000, (end - start) / 50);
+  const ticks = timeTicks(start - margin, end + margin, box.clientWidth / 110);
+  const text = { color: colour("--muted"), font: { size: 11 } };
+  const axis = { type: "linear", border: { display: false }, grid: { color: faded(colour("--line"), 0.7) } };
+  const line = (label, field, variable, style) => ({ label, data: points(field), borderColor: colour(variable), backgroundColor: colour(variable), ...style });
+  const data = { datasets: [line("Measured", "measured_bps", "--forward", { showLine: false, pointRadius: 3.5 }), line("Predicted", "predicted_bps", "--text", { borderWidth: 1, pointStyle: "line", pointRadius: 6, stepped: "middle" })] };
+  const options = {
+    animation: false,
+    events: [],
+    maintainAspectRatio: false,
+    scales: {
+      x: { ...axis, min: start - margin, max: end + margin, afterBuildTicks: (scale) => (scale.ticks = ticks.map(({ value }) => ({ value }))), ticks: { ...text, maxRotation: 0, callback: (_, at) => ticks[at].label } },
+      y: { ...axis, min: 0, grace: "5%", ticks: { ...text, maxTicksLimit: 5, callback: rate } },
+    },
+    plugins: { tooltip: false, legend: { align: "end", labels: { ...text, usePointStyle: true, boxHeight: 6 } } },
+  };
+  if (chart) Object.assign(chart, { data, options }).update("none");
+  else chart = new Chart(box.querySelector("canvas"), { type: "line", data, options });
+}
+
+export function drawResiduals({ runs, test, failed_runs: failed, median_share: share }) {
+  const said = [
+    !test ? "no TCP test runs on this path" : !runs.length && "no run has been measured",
+    share !== null && `the median run got ${percent(100 * share)} of its prediction`,
+    failed && `${failed} that failed to run left out`,
+  ];
+  byId("whatif-share").textContent = said.filter(Boolean).join(" · ");
+  for (const part of box.querySelectorAll(".chart, .scroll")) part.hidden = !runs.length;
+  refill(box.querySelector("tbody"), runs.toReversed().map(row));
+  if (runs.length) plot(runs);
+}
