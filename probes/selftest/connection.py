@@ -11,6 +11,7 @@ from contextlib import suppress
 from websockets.asyncio.server import ServerConnection
 
 _MAX_TALK_BYTES = 256_000  # all that a connection may send unless it is an upload
+_SMALL_READ_BYTES = 16_000
 
 
 class Connection(ServerConnection):
@@ -50,9 +51,14 @@ class Connection(ServerConnection):
         if self._cap_bps:  # by reads and not by messages, since one message may hold 16 MB
             now = time.monotonic()
             self._due = max(self._due, now - 0.1) + len(data) * 8 / self._cap_bps
-            if self._due > now and not self.transport.is_closing():
-                self.transport.pause_reading()
-                self.loop.call_later(self._due - now, self._read_on)
+            self._rest(self._due - now)
+        elif self._is_upload and len(data) < _SMALL_READ_BYTES:
+            self._rest(0.001)  # or we would wake for every packet, at the cost of the host's other work
+
+    def _rest(self, seconds: float) -> None:
+        if seconds > 0 and not self.transport.is_closing():
+            self.transport.pause_reading()
+            self.loop.call_later(max(seconds, 0.001), self._read_on)
 
     def _read_on(self) -> None:
         if not self.transport.is_closing():

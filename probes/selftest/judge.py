@@ -17,6 +17,7 @@ _MOSTLY = 0.4  # of the time
 _SATURATED = 0.85
 _LEAST_BYTES = 30_000
 _ASK = "send the report's link to your network team"
+_CLOSE_TABS = "Close other tabs and programs and try again, or use a faster computer. The network may carry more."
 _NOT_YOURS = "Your connection may be faster than this test can show."
 
 
@@ -26,7 +27,10 @@ def judge(transfer: Transfer, at_rest: Pings | None) -> Judged:
         advice = "This says nothing about your connection. Try again in a minute."
         return Judged(None, Finding("unfinished", None, "The test did not finish", why, advice), [], transfer)
     signs = read_signs(transfer, at_rest)
-    rules = (_stalled, _policy, _link, _client_receiver, _server, _loss, _bottleneck, _client_sender)
+    rules = (
+        *(_policy, _link, _server, _client_receiver, _client_pauses),
+        *(_stalled, _loss, _bottleneck, _client_sender),
+    )
     limit = next(filter(None, (rule(transfer, signs) for rule in rules)), None) or _unknown(signs)
     return Judged(signs.rate_bps, limit, notes_on(transfer, signs, limit), transfer)
 
@@ -79,7 +83,7 @@ def _link(transfer: Transfer, signs: Signs) -> Finding | None:
 def _client_receiver(transfer: Transfer, signs: Signs) -> Finding | None:
     waited, window = signs.receiver_limited or 0, signs.window_bytes or 0
     # A sender that paces itself settles just under the window, and so is seldom counted as waiting for it.
-    fills_window = (signs.window_used or 0) >= 0.75 and signs.rest_ms >= 2
+    fills_window = (signs.window_used or 0) >= 0.75 and signs.rest_ms >= 2 and signs.steady >= 0.5
     if transfer.direction != "download" or not (waited >= _MOSTLY or fills_window):
         return None
     if signs.is_queued and signs.rest_ms < (signs.queue_ms or 0) and window >= 64_000 and signs.steady >= 0.5:
@@ -87,8 +91,8 @@ def _client_receiver(transfer: Transfer, signs: Signs) -> Finding | None:
     confidence: Confidence = "sure" if waited >= 0.7 else "likely"
     evidence = f"The server spent {percent(waited)} of the time waiting for your device to make room."
     if not fills_window:
-        advice = "Close other tabs and programs and try again, or use a faster computer. The network may carry more."
-        return Finding("receiver", confidence, "Your device did not take the data in fast enough", evidence, advice)
+        summary = "Your device did not take the data in fast enough"
+        return Finding("receiver", confidence, summary, evidence, _CLOSE_TABS)
     most = format_bps(window * 8000 / signs.rest_ms)
     return Finding(
         "receiver",
@@ -105,6 +109,8 @@ def _server(transfer: Transfer, signs: Signs) -> Finding | None:
     confidence: Confidence = "likely"
     if (busy := transfer.server_busy or 0) >= _SATURATED:
         evidence = f"Its test program was working, or waiting for a processor, {percent(min(1, busy))} of the time."
+    elif (stalled := transfer.server_stalled or 0) >= _MOSTLY:
+        evidence = f"Its test program was kept from running for at least {percent(stalled)} of the time."
     elif (idle := signs.idle or 0) >= _MOSTLY and transfer.cap_bps is None:
         evidence, confidence = f"It had nothing ready to send for {percent(idle)} of the time.", "sure"
     elif (full := signs.buffer_limited or 0) >= _MOSTLY:
@@ -115,6 +121,20 @@ def _server(transfer: Transfer, signs: Signs) -> Finding | None:
         return None
     summary = "This server, not your connection"
     return Finding("sender" if sends else "receiver", confidence, summary, evidence, _NOT_YOURS)
+
+
+def _client_pauses(transfer: Transfer, signs: Signs) -> Finding | None:
+    """Loss stops a sender too, but leaves gaps, and does not make its program slower to answer than its kernel."""
+    silent, answer_ms = signs.silent or 0, signs.answer_ms or 0
+    is_slow = answer_ms >= max(50, signs.rest_ms + (signs.queue_ms or 0))
+    has_no_gaps = signs.gappy is not None and signs.gappy <= 0.1
+    if silent < 0.2 or not (is_slow or has_no_gaps) or transfer.samples[-1].bytes < _LEAST_BYTES:
+        return None
+    evidence = f"Nothing arrived for {percent(silent)} of the time, though this server had room."
+    if is_slow:
+        evidence += f" Your browser took {millis(answer_ms)} longer to answer than the network did."
+    confidence: Confidence = "likely" if is_slow and has_no_gaps else "possible"
+    return Finding("sender", confidence, "Your device kept pausing, as a busy one does", evidence, _CLOSE_TABS)
 
 
 def _loss(transfer: Transfer, signs: Signs) -> Finding | None:
@@ -177,6 +197,6 @@ def _unknown(signs: Signs) -> Finding:
         "unknown",
         None,
         "This test cannot tell what set the limit",
-        f"It reached {format_bps(signs.rate_bps)}, and nothing that the server measured explains why it went no higher.",
+        f"It reached {format_bps(signs.rate_bps)}, and nothing that the server measured says why it went no higher.",
         f"If that is fast enough, there is nothing to do. If not, try again, and {_ASK}.",
     )

@@ -54,6 +54,7 @@ class Flow:
         self._samples: list[Sample] = []
         self._info: dict[str, int] = {}
         self._app_bytes = 0
+        self._overslept_s = 0.0
         self._unsent: asyncio.Queue[str] = asyncio.Queue(1)
 
     async def measure(self) -> Transfer:
@@ -83,6 +84,7 @@ class Flow:
             congestion=congestion,
             cap_bps=self._turn.cap_bps,
             server_busy=round((_wanted_cpu_s() - cpu_s) / (time.monotonic() - began), 3),
+            server_stalled=round(self._overslept_s / (time.monotonic() - began), 3),
             server_link_bps=link_bps,
             server_mtu=mtu,
         )
@@ -119,7 +121,9 @@ class Flow:
         began, first, length_s = time.monotonic(), tcpinfo.read(own), self._turn.length_s
         counter = "BytesAcked" if self._sends else "BytesReceived"
         while True:
-            await asyncio.wait([draining], timeout=min(_TICK_S, max(0, began + length_s - time.monotonic())))
+            due = min(time.monotonic() + _TICK_S, began + length_s)
+            await asyncio.wait([draining], timeout=max(0, due - time.monotonic()))
+            self._overslept_s += max(0, time.monotonic() - due)
             if self._turn.lock.is_claimed():
                 return GAVE_WAY
             info, elapsed_s = tcpinfo.read(own), time.monotonic() - began
@@ -168,7 +172,8 @@ class Flow:
             async for message in self._connection:
                 if isinstance(message, bytes):
                     if self._sends:
-                        return self._connection.cut()  # ndt7 is half duplex
+                        self._connection.cut()  # ndt7 is half duplex
+                        return
                     self._app_bytes += len(message)
 
     async def _fill(self) -> None:

@@ -36,6 +36,7 @@ class Transfer(Struct, frozen=True, kw_only=True):
     congestion: str | None = None  # the server's
     cap_bps: float | None = None  # from the host's policy
     server_busy: float | None = None  # the share of the time that our process ran, or waited for a core
+    server_stalled: float | None = None  # the share by which it overslept: this also shows a quota or a paused VM
     server_link_bps: float | None = None
     server_mtu: int | None = None
 

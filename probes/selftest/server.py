@@ -122,7 +122,8 @@ class Server:
                 control.client, control.local, _PAGE_PATIENCE_S, lambda what: say(control, step="waiting", what=what)
             )
         except Refused as refused:
-            return await say(control, step="refused", reason=str(refused))
+            await say(control, step="refused", reason=str(refused))
+            return
         visit = self._visit = Visit(control, turn, report_id := new_id())
         try:
             at_rest = await visit.at_rest()

@@ -17,8 +17,9 @@ class Signs:
     rate_bps: float
     plateau_bps: float  # the upper quartile of half-second rates
     steady: float  # the share of those near the plateau
-    rest_ms: float
-    queue_ms: float | None  # what the load added to a round trip
+    rest_ms: float  # the least round trip
+    queue_ms: float | None  # what the load added to it
+    answer_ms: float | None  # how much longer than the network the two programs took over a ping
     window_bytes: float | None  # the receiver's usual offer
     window_used: float | None  # data in flight as a share of that
     # Only a sender knows these, as shares of the time or of the packets:
@@ -29,6 +30,7 @@ class Signs:
     # Only a receiver knows these:
     out_of_order: float | None  # of the packets
     gappy: float | None  # of the samples, those with new packets out of order
+    silent: float | None  # of the samples, those when no data had come for several round trips
 
     @property
     def is_queued(self) -> bool:
@@ -50,14 +52,19 @@ def read_signs(transfer: Transfer, at_rest: Pings | None) -> Signs:
     rates = sorted((b.bytes - a.bytes) * 8 / (b.elapsed_s - a.elapsed_s) for a, b in pairwise(marks)) or [rate_bps]
     plateau_bps = rates[len(rates) * 3 // 4]
 
+    # A queue must show both ways. Pings also rise when a program is short of CPU, and the kernel's round trip when
+    # acknowledgements are delayed.
     least_ms = tcp.get("MinRTT", 0) / 1000
     rtts = [one.rtt_ms for one in settled if one.rtt_ms is not None]
-    rest_ms, loaded_ms = _typical(at_rest), _typical(transfer.under_load)
-    if rest_ms is None or loaded_ms is None:
-        rest_ms, loaded_ms = least_ms, median(rtts) if rtts else None
+    loaded_ms, queue_ms, answer_ms = median(rtts) if rtts else least_ms, None, None
+    if rtts:
+        queue_ms = max(0, loaded_ms - least_ms)
+        if (ping_ms := _typical(transfer.under_load)) is not None:
+            answer_ms = max(0, ping_ms - loaded_ms)
+            queue_ms = min(queue_ms, max(0, ping_ms - (_typical(at_rest) or least_ms)))
     windows = [one.window_bytes for one in settled if one.window_bytes is not None]
     window_bytes = median(windows) if windows else None
-    in_flight = median(rates) / 8 * (median(rtts) if rtts else loaded_ms or least_ms) / 1000
+    in_flight = median(rates) / 8 * loaded_ms / 1000
 
     def time_share(field: str) -> float | None:
         return min(1, tcp[field] / 1e6 / last.elapsed_s) if sends and field in tcp else None
@@ -69,12 +76,14 @@ def read_signs(transfer: Transfer, at_rest: Pings | None) -> Signs:
     if not sends and last.out_of_order is not None and tcp.get("DataSegsIn"):
         out_of_order = last.out_of_order / tcp["DataSegsIn"]
         gappy = sum(a.out_of_order != b.out_of_order for a, b in pairwise(settled)) / max(1, len(settled) - 1)
+    silences = [one.silent_ms > max(50, 3 * loaded_ms) for one in settled if one.silent_ms is not None]
     return Signs(
         rate_bps=rate_bps,
         plateau_bps=plateau_bps,
-        steady=sum(abs(rate - plateau_bps) <= _LEVEL * plateau_bps for rate in rates) / len(rates),
-        rest_ms=rest_ms,
-        queue_ms=None if loaded_ms is None else max(0, loaded_ms - rest_ms),
+        steady=sum(abs(rate - plateau_bps) < _LEVEL * plateau_bps for rate in rates) / len(rates),
+        rest_ms=least_ms,
+        queue_ms=queue_ms,
+        answer_ms=answer_ms,
         window_bytes=window_bytes,
         window_used=in_flight / window_bytes if window_bytes else None,
         receiver_limited=time_share("RWndLimited"),
@@ -83,6 +92,7 @@ def read_signs(transfer: Transfer, at_rest: Pings | None) -> Signs:
         loss=loss,
         out_of_order=out_of_order,
         gappy=gappy,
+        silent=sum(silences) / len(silences) if silences else None,
     )
 
 

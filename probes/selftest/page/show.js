@@ -67,6 +67,7 @@ const FIGURES = {
   "Path MTU": (m) => `${m.tcp_info.PMTU} B`,
   "Congestion control": sending((_, m) => m.congestion),
   "Server's process busy": (m) => share(m.server_busy, 1),
+  "Server's process stalled": (m) => share(m.server_stalled, 1),
   "Server's link": (m) => scaled(m.server_link_bps, "bit/s"),
   "Server's rate limit": (m) => (m.cap_bps ? scaled(m.cap_bps, "bit/s") : "none"),
 };
