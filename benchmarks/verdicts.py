@@ -8,20 +8,24 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Sequence
+from typing import SupportsFloat
 
 import numpy as np
+from msgspec.structs import replace
 
 from probes.comparing.blocks import DAY_S, Samples
-from probes.comparing.measures import THROUGHPUT
-from probes.comparing.shift import EARLIER_DAYS, RISK, shift_of
+from probes.comparing.measures import DELAY, LOSS, THROUGHPUT, Measure
+from probes.comparing.shift import EARLIER_DAYS, RISK, ShiftKind, shift_of
 from probes.experiments.analysis import analyse
 from probes.experiments.design import Design, Trial, Variant
-from probes.experiments.statistics import Values, t_tails
+from probes.experiments.statistics import Estimate, Values, t_tails
 from probes.mesh.model import ThroughputSpec
 from probes.results import Result
 
 BASE_BPS = 1e8
-_USUAL_MEASURES = 14  # a pair with latency, throughput and ping both ways shares its risk between about so many
+_MEASURES = THROUGHPUT, DELAY, LOSS  # of one comparison. A false alarm is one in any of them
+_ALARMS = {"better", "worse"}
+_PACKETS = 3000
 
 
 def _wandering(chance: np.random.Generator, count: int, spread: float, memory: float) -> Values:
@@ -71,6 +75,11 @@ def simulated(
     ]
 
 
+def _failing(design: Design, trials: Sequence[Trial]) -> tuple[Design, list[Trial]]:
+    chance = np.random.default_rng([design.seed, 1])
+    return design, [replace(one, status="failed", result=None) if chance.random() < 0.2 else one for one in trials]
+
+
 def _names_one(design: Design, trials: Sequence[Trial]) -> bool:
     analysis = analyse(design, trials)
     return any(verdict.best for verdict in (analysis.verdict, *(path.verdict for path in analysis.paths)))
@@ -79,7 +88,7 @@ def _names_one(design: Design, trials: Sequence[Trial]) -> bool:
 def _naive_differ(one: Values, other: Values) -> bool:
     """Student's t at 5%, as if every value were independent."""
     error = math.sqrt(one.var(ddof=1) / len(one) + other.var(ddof=1) / len(other))
-    return t_tails((one.mean() - other.mean()) / error, min(200, len(one) + len(other) - 2)) < 0.05
+    return bool(error) and t_tails((one.mean() - other.mean()) / error, min(200, len(one) + len(other) - 2)) < 0.05
 
 
 def _rates(design: Design, trials: Sequence[Trial]) -> list[Values]:
@@ -95,8 +104,8 @@ def _naive(design: Design, trials: Sequence[Trial]) -> tuple[bool, bool]:
     return _naive_differ(best, worst), bool(best.mean() > 1.03 * worst.mean())
 
 
-def _line(title: str, *shares: float) -> None:
-    print(f"| {title} | {' | '.join(f'{share:.1%}' for share in shares)} |", flush=True)
+def _line(title: str, *shares: SupportsFloat) -> None:
+    print(f"| {title} | {' | '.join(f'{float(share):.1%}' for share in shares)} |", flush=True)
 
 
 def _same_against_itself(seeds: range) -> None:
@@ -108,6 +117,7 @@ def _same_against_itself(seeds: range) -> None:
         title = f"{variants} variants, {repeats} repeats, {noise:.0%} noise"
         _line(title, *np.array(counts) / len(seeds), *np.mean([_naive(*case) for case in cases], axis=0))
     print("\n| Equal variants | Any false alarm |")
+    _line("a fifth of the runs fail", np.mean([_names_one(*_failing(*simulated([0, 0], seed))) for seed in seeds]))
     _line("4 paths, each and overall", np.mean([_names_one(*simulated([0, 0], seed, paths=4)) for seed in seeds]))
     cases = [simulated([0, 0], seed, 12, 0.05) for seed in seeds]
     looks = [any(_names_one(design, runs[:done]) for done in range(6, 25, 2)) for design, runs in cases]
@@ -115,16 +125,29 @@ def _same_against_itself(seeds: range) -> None:
 
 
 def _power(seeds: range) -> None:
-    print("\n| Names the winner | 5% | 10% | 25% | 100% |")
+    print(
+        "\n| Names the winner | 5% | 10% | 25% | 100% | 10% called no difference | 25% | Bound too low | Wrong winner |"
+    )
     for variants, repeats, noise in ((2, 6, 0.02), (2, 12, 0.02), (2, 6, 0.05), (2, 12, 0.05), (4, 6, 0.02)):
-        ours, naive = [], []
+        ours, naive, missed, too_low, wrong = [], [], [], [], []
         for gain in (0.05, 0.1, 0.25, 1):
             cases = [simulated([gain] + [0] * (variants - 1), seed, repeats, noise) for seed in seeds]
-            ours.append(np.mean([analyse(*case).verdict.best == (0,) for case in cases]))
+            verdicts = [analyse(*case).verdict for case in cases]
+            ours.append(np.mean([one.best == (0,) for one in verdicts]))
+            bounds = [one.could_hide_percent or 0 for one in verdicts if one.kind == "no-difference"]
+            missed.append(len(bounds) / len(seeds))
+            too_low.append(sum(bound < 100 * gain for bound in bounds) / len(seeds))
+            wrong.append(np.mean([bool(one.best) and 0 not in one.best for one in verdicts]))
             naive.append(np.mean([_naive(*case)[0] for case in cases]))
-        _line(f"{variants} variants, {repeats} repeats, {noise:.0%} noise", *ours)
+        _line(
+            f"{variants} variants, {repeats} repeats, {noise:.0%} noise", *ours, *missed[1:3], max(too_low), max(wrong)
+        )
         if (variants, noise) == (2, 0.02):
             _line("... by an unpaired t test", *naive)
+
+
+def _holds(estimate: Estimate, truth: float) -> bool:
+    return estimate.low is not None and estimate.high is not None and estimate.low <= truth <= estimate.high
 
 
 def _coverage(seeds: range) -> None:
@@ -134,58 +157,102 @@ def _coverage(seeds: range) -> None:
         rows = []
         for seed in seeds:
             steady, drifting = (analyse(*simulated([0, 0.25], seed, repeats, 0.05, drift=x)) for x in (0, 0.1))
-            medians = [one.paths[0].variants[0].throughput_bps for one in (steady, drifting)]
+            medians = [median for one in (steady, drifting) if (median := one.paths[0].variants[0].throughput_bps)]
             lead = drifting.comparisons[0]
             gain, truth = lead.gain_percent, 25 if lead.leader else -20
-            held = [one.low <= true_bps <= one.high for one in medians]
-            rows.append([medians[0].confidence, *held, gain.low <= truth <= gain.high])
+            rows.append([medians[0].confidence or 0, *(_holds(one, true_bps) for one in medians), _holds(gain, truth)])
         _line(f"{repeats} repeats", *np.mean(rows, axis=0))
 
 
-def history(seed: int, span_s: int, every_s: int, step: float) -> dict[int, tuple[Samples, Samples]]:
-    """The two sides of a moment (0) and of the same time on earlier days, with a daily cycle and quiet weekends."""
-    chance = np.random.default_rng(seed)
+Sides = dict[int, tuple[Samples, Samples]]
+
+
+def _measured(measure: Measure, chance: np.random.Generator, load: Values, factor: Values) -> Values:
+    """A busier path is slower, queues for longer, and loses more packets, in bursts."""
+    noise = _noise(chance, len(load), 0.02)
+    if measure is THROUGHPUT:
+        return np.asarray(BASE_BPS * np.exp(noise - load) * factor)
+    if measure is DELAY:
+        return np.asarray((20 + 2 * np.exp(3 * (load - noise))) * factor)
+    bursts = chance.poisson(0.3 * np.exp(4 * load) * factor)
+    return np.asarray(100 * bursts * chance.geometric(1 / 3, len(load)) / _PACKETS)
+
+
+def history(
+    seed: int, span_s: int, every_s: int, step: float = 0, measure: Measure = THROUGHPUT, flaw: str = ""
+) -> Sides:
+    """The two sides of a moment (0) and of the same time on earlier days.
+
+    Load has a daily cycle and quiet weekends, and wanders over hours and over days.
+    """
+    chance = np.random.default_rng([seed, len(measure.name)])
     first = math.ceil(span_s / DAY_S)
     times = np.arange(-(first + EARLIER_DAYS) * DAY_S - span_s, span_s, every_s) + chance.uniform(0, every_s)
     days = times / DAY_S + chance.uniform(0, 7)
     hours = np.arange(times[0], times[-1] + 3600, 3600)
-    load = np.interp(times, hours, _wandering(chance, len(hours), 0.04, math.exp(-1 / 6)))
-    logs = 0.12 * np.sin(2 * math.pi * days) + 0.08 * (days % 7 < 2) + load + _noise(chance, len(times), 0.02)
-    rates = BASE_BPS * np.exp(logs) * np.where(times > 0, 1 + step, 1)
+    wander = sum(_wandering(chance, len(hours), size, math.exp(-1 / h)) for size, h in ((0.04, 6), (0.02, 48)))
+    load = 0.12 * np.sin(2 * math.pi * days) - 0.08 * (days % 7 < 2) + np.interp(times, hours, wander)
+    values = _measured(measure, chance, load, np.where(times > 0, 1 + step, 1))
+    weights = np.full(len(times), float(_PACKETS))
+    if flaw == "hourly means":
+        times, values, weights = (x.reshape(-1, 3600 // every_s).mean(axis=1) for x in (times, values, weights))
+        weights *= 3600 // every_s
+    kept = np.full(len(times), True)
+    if flaw == "30% missing":
+        kept = chance.random(len(times)) > 0.3
+    elif flaw == "nights missing after":
+        kept = (times < 0) | (np.sin(2 * math.pi * days) > -0.5)
 
     def side(start: float, back: int) -> Samples:
         moved = times + back * DAY_S
-        own = (moved >= start) & (moved < start + span_s)
-        return Samples(start, start + span_s, moved[own], rates[own], np.ones(own.sum()))
+        own = kept & (moved >= start) & (moved < start + span_s)
+        return Samples(start, start + span_s, moved, values, weights).only(own)
 
     return {back: (side(-span_s, back), side(0, back)) for back in (0, *range(first, first + EARLIER_DAYS))}
 
 
-def changed(sides: dict[int, tuple[Samples, Samples]], with_earlier: bool = True) -> bool:
+def judged(sides: Sides, measure: Measure = THROUGHPUT, with_earlier: bool = True) -> ShiftKind:
     earlier = {back: both for back, both in sides.items() if back and with_earlier}
-    return shift_of(THROUGHPUT, *sides[0], earlier.copy, RISK / _USUAL_MEASURES).kind in ("better", "worse")
+    return shift_of(measure, *sides[0], earlier.copy, RISK / len(_MEASURES)).kind
 
 
-def _before_and_after(seeds: range) -> None:
-    print("\n| Each side, interval | False alarm | with no earlier days | t test | Finds -10% | -25% | -50% |")
-    for title, span_s, every_s in (
-        ("1 h, 5 min", 3600, 300),
-        ("6 h, 5 min", 6 * 3600, 300),
-        ("1 d, 5 min", DAY_S, 300),
-        ("1 d, 4 h", DAY_S, 4 * 3600),
-        ("7 d, 4 h", 7 * DAY_S, 4 * 3600),
-    ):
+_HISTORIES = (
+    ("1 h, 5 min", 3600, 300, ""),
+    ("6 h, 5 min", 6 * 3600, 300, ""),
+    ("1 d, 5 min", DAY_S, 300, ""),
+    ("1 d, 5 min", DAY_S, 300, "hourly means"),
+    ("1 d, 5 min", DAY_S, 300, "30% missing"),
+    ("1 d, 4 h", DAY_S, 4 * 3600, ""),
+    ("7 d, 4 h", 7 * DAY_S, 4 * 3600, ""),
+    ("7 d, 1 h", 7 * DAY_S, 3600, "nights missing after"),
+)
+
+
+def _false_alarms(seeds: range) -> None:
+    print("\n| Nothing changed; each side, interval | False alarm | with no earlier days | Unclear | t test |")
+    for title, span_s, every_s, flaw in _HISTORIES:
         rows = []
         for seed in seeds:
-            still = history(seed, span_s, every_s, 0)
-            alarms = changed(still), changed(still, False), _naive_differ(*(side.values for side in still[0]))
-            rows.append([*alarms, *(changed(history(seed, span_s, every_s, step)) for step in (-0.1, -0.25, -0.5))])
-        _line(title, *np.mean(rows, axis=0))
+            stills = [(history(seed, span_s, every_s, 0, measure, flaw), measure) for measure in _MEASURES]
+            kinds, alone = ({judged(*still, earlier) for still in stills} for earlier in (True, False))
+            naive = any(_naive_differ(*(side.values for side in sides[0])) for sides, _ in stills)
+            rows.append([bool(kinds & _ALARMS), bool(alone & _ALARMS), "unclear" in kinds, naive])
+        _line(", ".join(filter(None, (title, flaw))), *np.mean(rows, axis=0))
+
+
+def _changes_found(seeds: range) -> None:
+    print("\n| Worse | Throughput -10% | -25% | -50% | Delay +5 ms | Loss x 10 | -10% called the same | -25% |")
+    steps = (THROUGHPUT, -0.1), (THROUGHPUT, -0.25), (THROUGHPUT, -0.5), (DELAY, 0.23), (LOSS, 9)
+    for title, span_s, every_s, flaw in _HISTORIES:
+        kinds = np.array(
+            [[judged(history(seed, span_s, every_s, step, one, flaw), one) for one, step in steps] for seed in seeds]
+        )
+        _line(", ".join(filter(None, (title, flaw))), *(kinds == "worse").mean(0), *(kinds[:, :2] == "same").mean(0))
 
 
 def main(trials: int = 1000, first_seed: int = 10_000) -> None:
     print(f"Simulated data: {trials:,} trials for each figure.")
-    for part in (_same_against_itself, _power, _coverage, _before_and_after):
+    for part in (_same_against_itself, _power, _coverage, _false_alarms, _changes_found):
         part(range(first_seed, first_seed + trials))
     large, began = simulated([0.01 * at for at in range(25)], 1, 10, paths=4), time.process_time()
     analyse(*large)

@@ -98,6 +98,8 @@ def _measure_rows(series: _Series, risk: float) -> Iterator[Row]:
         cautions = series.cautions
         if measure.name == "delay" and (untrusted := sum(side.total("untrusted") for side in series.sides)):
             cautions += (f"Left out: {plural(untrusted, 'result')} with a clock that could not be trusted.",)
+        elif measure.name == "delay" and series.detail != "results":
+            cautions += ("Rollups do not record whether the clocks could be trusted.",)
         yield _row(series)(
             measure=measure.name,
             title=measure.title,

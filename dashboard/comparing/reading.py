@@ -72,6 +72,7 @@ _COLUMNS = {
 class Reading:
     span: Span
     columns: dict[str, np.ndarray]  # NaN where there is no value
+    grain_s: float
 
     def total(self, name: str) -> int:
         return int(np.nansum(self.columns.get(name, 0)))
@@ -82,7 +83,9 @@ class Reading:
         if measure.name == "jitter":
             values = np.maximum(values, 0)
         start, end = self.span.start.timestamp() - origin, self.span.end.timestamp() - origin
-        return Samples(start, end, self.columns["time"][have] - origin, values[have], self.columns["weight"][have])
+        return Samples(start, end, self.columns["time"] - origin, values, self.columns["weight"], self.grain_s).only(
+            have
+        )
 
 
 def detail_since(start: datetime, now: datetime) -> Detail:
@@ -103,12 +106,13 @@ def read(series: SeriesInfo, span: Span, detail: Detail, now: datetime) -> Readi
         table, row_s = _ROLLUPS[detail]
         source, columns = rollups.up_to_date(table, now), _COLUMNS["rollup"]
     last = span.end - (timedelta(seconds=row_s) or timedelta(microseconds=1))
+    bin_s = math.ceil(span.seconds / _MOST_POINTS)
     with connection.cursor() as cursor:
         cursor.execute(
             f"""SELECT avg(extract(epoch FROM ts)) + %s, {", ".join(columns.values())} FROM {source}
                 WHERE series_id = %s AND ts >= %s AND ts <= %s
-                GROUP BY date_bin('{math.ceil(span.seconds / _MOST_POINTS):d} s', ts, %s) ORDER BY 1""",
+                GROUP BY date_bin('{bin_s:d} s', ts, %s) ORDER BY 1""",
             [row_s / 2, series.id, span.start, last, span.start],
         )
         rows = np.array(cursor.fetchall(), dtype=float).reshape(-1, len(columns) + 1)
-    return Reading(span, dict(zip(["time", *columns], rows.T, strict=True)))
+    return Reading(span, dict(zip(["time", *columns], rows.T, strict=True)), max(bin_s, row_s))

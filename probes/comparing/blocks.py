@@ -1,10 +1,11 @@
 """Successive results are alike, so only blocks of them count as separate evidence."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from probes.comparing.measures import Measure
 from probes.experiments.statistics import CONFIDENCE, Estimate, Values, median_of, t_critical
@@ -12,6 +13,7 @@ from probes.experiments.statistics import CONFIDENCE, Estimate, Values, median_o
 DAY_S = 86400
 FEWEST_BLOCKS = 4
 _BLOCKS, _MOST_DAY_BLOCKS = 6, 10
+_THIN = 0.3  # of the results that a usual time of day has
 
 Blocking = Literal["stretches", "times of day", "days"]
 
@@ -25,10 +27,27 @@ class Samples:
     times: Values
     values: Values
     weights: Values  # for a share, the packets or checks behind each value
+    grain_s: float = 0  # how much time one value may stand for
+
+    def only(self, kept: NDArray[np.bool_]) -> "Samples":
+        return replace(self, times=self.times[kept], values=self.values[kept], weights=self.weights[kept])
 
 
 def blocking_for(shorter_s: float) -> Blocking:
     return "days" if shorter_s >= FEWEST_BLOCKS * DAY_S else "times of day" if shorter_s >= DAY_S else "stretches"
+
+
+def _time_of_day(side: Samples) -> NDArray[np.int64]:
+    return (side.times % DAY_S // (DAY_S / _BLOCKS)).astype(np.int64)
+
+
+def at_shared_times(before: Samples, after: Samples) -> tuple[Samples, Samples]:
+    """Without the times of day that one side lacks, or a side that missed its nights would seem to have changed."""
+    if any(side.end - side.start < DAY_S or side.grain_s > DAY_S / _BLOCKS for side in (before, after)):
+        return before, after
+    counts = [np.bincount(_time_of_day(side), minlength=_BLOCKS) for side in (before, after)]
+    shared = np.all([count >= _THIN * np.median(count[count > 0]) for count in counts], axis=0)
+    return before.only(shared[_time_of_day(before)]), after.only(shared[_time_of_day(after)])
 
 
 def typical(measure: Measure, values: Values, weights: Values) -> float:
@@ -39,7 +58,7 @@ def blocks_of(measure: Measure, side: Samples, blocking: Blocking) -> tuple[Valu
     """Each block's mean time and typical value. An empty block has NaN."""
     length, since = side.end - side.start, side.times - side.start
     if blocking == "times of day":
-        count, places = _BLOCKS, side.times % DAY_S // (DAY_S / _BLOCKS)
+        count, places = _BLOCKS, _time_of_day(side).astype(float)
     elif blocking == "days":
         size = math.ceil(length // DAY_S / _MOST_DAY_BLOCKS) * DAY_S
         count, places = int(length // size), since // size

@@ -46,4 +46,5 @@ OF_KIND: dict[Kind, tuple[Measure, ...]] = {
     "throughput": (THROUGHPUT, RETRANSMITS, LOSS, JITTER),
     "latency": (LOSS, DELAY, JITTER),
     "rtt": (LOSS, RTT, JITTER),
-} | dict.fromkeys(SERVICE_KINDS, (RESPONSE, BAD))
+    **dict.fromkeys(SERVICE_KINDS, (RESPONSE, BAD)),
+}

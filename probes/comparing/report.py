@@ -102,9 +102,10 @@ def headline_of(rows: Sequence[Row]) -> str:
         for verdict, opening in openings.items()
         if (found := [row for row in rows if row.verdict == verdict])
     ]
-    if not sentences:
-        usual = any(row.verdict == "usual" for row in rows)
-        sentences = ["No difference beyond what earlier days show." if usual else "No real difference."]
-    if untold:
-        sentences.append(f"{untold} of {plural(len(rows), 'measure')} had too few results to compare.")
-    return " ".join(sentences)
+    lacking = f"{untold} of {plural(len(rows), 'measure')} had too few results to compare."
+    if sentences:
+        return " ".join([*sentences, lacking] if untold else sentences)
+    usual = any(row.verdict == "usual" for row in rows)
+    calm = "No difference beyond what earlier days show." if usual else "No real difference."
+    # What is missing comes first, since it may be the change.
+    return f"{lacking} In the rest, {calm.lower()}" if untold else calm

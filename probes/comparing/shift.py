@@ -7,7 +7,16 @@ from typing import Literal
 import numpy as np
 from msgspec import Struct
 
-from probes.comparing.blocks import FEWEST_BLOCKS, Blocking, Samples, blocking_for, blocks_of, level_of, typical
+from probes.comparing.blocks import (
+    FEWEST_BLOCKS,
+    Blocking,
+    Samples,
+    at_shared_times,
+    blocking_for,
+    blocks_of,
+    level_of,
+    typical,
+)
 from probes.comparing.measures import Measure
 from probes.experiments.statistics import Estimate, Values, paired_p, t_tails, trimmed
 from probes.units import plain
@@ -16,9 +25,12 @@ RISK = 0.05  # of any false alarm in one comparison of a pair
 EARLIER_DAYS = 14
 _FEWEST_EARLIER = 3
 _UNUSUAL = 0.01
-_DOUBTED = 4  # times the least change: one this large is not called "no real difference" for want of proof
+_AS_MUCH = 2 / 3  # of the difference
+_NO_HINT = 0.2  # a p value
+_DOUBTED = 2  # times the least change: one this large is not called "no real difference" for want of proof
 
 ShiftKind = Literal["better", "worse", "changed", "same", "usual", "unclear", "too-few", "no-data"]
+_Rarity = Literal["usual", "doubtful", "unusual"]
 Earlier = Callable[[], Mapping[int, tuple[Samples, Samples]]]  # days back -> the same two spans then
 
 
@@ -69,21 +81,24 @@ def _difference(measure: Measure, sides: tuple[Samples, Samples]) -> float:
     return float(after - before)
 
 
-def _is_usual(measure: Measure, difference: float, earlier: Earlier) -> bool | None:
-    """Whether the same hours of earlier days differed as much. None: too few of them were measured."""
+def _among_earlier(measure: Measure, difference: float, earlier: Earlier) -> _Rarity | None:
+    """The difference beside those of the same hours on earlier days. None: too few of them were measured."""
     then = {
         days: _difference(measure, sides)
         for days, sides in earlier().items()
         if min(len(side.values) for side in sides) >= 2
     }
     weekly = [gap for days, gap in then.items() if days % 7 == 0]
-    if difference and weekly and all(0.5 <= gap / difference <= 2 for gap in weekly):
-        return True
+    if difference and weekly and all(_AS_MUCH <= gap / difference <= 2 for gap in weekly):
+        return "usual"
     if len(then) < _FEWEST_EARLIER:
         return None
     centre, error, freedom = trimmed(np.array(list(then.values())))
     beyond = (difference - centre) * math.copysign(1, difference)
-    return beyond <= 0 or t_tails(beyond / max(error * math.sqrt(len(then) + 1), 1e-12), freedom) > _UNUSUAL
+    if beyond > 0 and t_tails(beyond / max(error * math.sqrt(len(then) + 1), 1e-12), freedom) <= _UNUSUAL:
+        return "unusual"
+    as_large = sum(gap / difference >= _AS_MUCH for gap in then.values())
+    return "usual" if as_large >= max(2, len(then) / 5) else "doubtful"
 
 
 def _size(measure: Measure, before: float, after: float, sides: tuple[Samples, Samples]) -> float:
@@ -115,17 +130,19 @@ def _judge(
     p_value, is_step = tested
     size, moved = _size(measure, before, after, sides), _moved(measure, before, after)
     same = f"No real difference: {both}."
-    if size < 1 or (p_value > risk and size < _DOUBTED):
+    if size < 1 or (p_value > _NO_HINT and size < _DOUBTED):
         return "same", same, p_value
-    usual = None if blocking == "days" else _is_usual(measure, _difference(measure, sides), earlier)
-    if usual:
+    rarity = None if blocking == "days" else _among_earlier(measure, _difference(measure, sides), earlier)
+    if rarity == "usual":
         return "usual", f"{moved}, but the same hours of earlier days differed about as much.", p_value
     if p_value > risk:
         return "unclear", f"{moved}, but not steadily enough to rule out chance or a passing event.", p_value
-    if not is_step and usual is None:
+    if rarity == "doubtful":
+        return "unclear", f"{moved}, but earlier days varied too much to rule out chance.", p_value
+    if not is_step and rarity is None:
         return "unclear", f"{moved}, but as a drift through both sides, not a step at the moment.", p_value
     doubt = ""
-    if usual is None and blocking != "days":
+    if rarity is None and blocking != "days":
         cause = "the time of day" if blocking == "stretches" else "a change from day to day"
         doubt = f" Too few earlier days were measured to rule out {cause}."
     return "better" if (after > before) == measure.more_is_better else "worse", f"{moved}.{doubt}", p_value
@@ -137,5 +154,11 @@ def shift_of(measure: Measure, before: Samples, after: Samples, earlier: Earlier
     levels = level_of(measure, before, blocking), level_of(measure, after, blocking)
     if empty := [name for name, level in zip(("before", "after"), levels, strict=True) if level is None]:
         return Shift("no-data", f"Nothing was measured {' or '.join(empty)}, so this cannot be compared.", *levels)
-    kind, sentence, p_value = _judge(measure, (before, after), blocking, earlier, risk)
+    sides = at_shared_times(before, after)
+    if not len(sides[0].values):
+        return Shift("too-few", "The two sides were measured at different times of day.", *levels)
+    kind, sentence, p_value = _judge(measure, sides, blocking, earlier, risk)
+    if sum(len(side.values) for side in sides) < len(before.values) + len(after.values):
+        levels = level_of(measure, sides[0], blocking), level_of(measure, sides[1], blocking)
+        sentence += " Only the times of day that both sides cover are compared."
     return Shift(kind, sentence, *levels, p_value)

@@ -1,7 +1,7 @@
 """What an experiment's runs show, whether it is running, stopped or finished."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from statistics import median
 
@@ -15,6 +15,7 @@ from probes.experiments.ranking import Ranking, Stage, rank
 from probes.experiments.statistics import Values, median_of
 from probes.experiments.verdict import listed, omissions, price, verdict_of
 from probes.results import Pings, Result
+from probes.tools.effects import wanted
 from probes.units import format_bps
 
 __all__ = ["Analysis", "analyse", "why_left_out"]
@@ -95,14 +96,39 @@ def _stage(design: Design, trials: Sequence[Trial], paths: int) -> Stage:
     return "finished" if len(trials) >= paths * design.repeats * len(design.variants) else "running"
 
 
-def _standing(ranking: Ranking, summary: VariantSummary) -> Standing:
+def _standing(ranking: Ranking, verdict: Verdict, summary: VariantSummary) -> Standing:
     if not summary.counted:
         return "unmeasured"
-    if summary.variant in ranking.best:
-        return "best" if ranking.kind == "winner" else "tied"
-    if summary.variant not in ranking.measured or ranking.kind == "too-few":
-        return "undecided"
-    return "behind" if ranking.best else "tied"
+    if ranking.best and summary.variant in set(ranking.measured) - set(ranking.best):
+        return "behind"
+    if verdict.kind == "winner":
+        return "best"
+    return "tied" if verdict.kind in ("tie", "no-difference") else "undecided"
+
+
+def _unverified(design: Design, trials: Sequence[Trial]) -> list[str]:
+    """The settings that tell the variants apart, but of which most runs of some variant showed nothing."""
+    asked = [wanted(replace(variant.spec, closely=True), variant.ip_version) for variant in design.variants]
+    varied = {setting for one in asked for setting in one if len({other.get(setting) for other in asked}) > 1}
+    balance: Counter[tuple[int, str]] = Counter()
+    for trial, result in _counted(trials):
+        shown = {effect.setting for effect in result.effects or () if effect.took or effect.seen}
+        for setting in varied & asked[trial.variant].keys():
+            balance[trial.variant, setting] += 1 if setting in shown else -1
+    return sorted({setting for (_, setting), count in balance.items() if count < 0})
+
+
+def _doubting_sameness(verdict: Verdict, design: Design, trials: Sequence[Trial]) -> Verdict:
+    """Runs also come out alike when none carries anything, or when a setting is ignored."""
+    if verdict.kind != "no-difference":
+        return verdict
+    if median(result.throughput_bps or 0 for _, result in _counted(trials)) < _LEAST_BPS:
+        headline = "Most runs carried nothing, so the variants cannot be compared."
+    elif settings := _unverified(design, trials):
+        headline = f"Cannot tell: the runs came out alike, but nothing shows that {listed(settings)} took effect."
+    else:
+        return verdict
+    return replace(verdict, kind="too-few", headline=headline, could_hide_percent=None)
 
 
 def _cautions(design: Design, summaries: Sequence[VariantSummary]) -> Iterator[str]:
@@ -123,7 +149,6 @@ def _path(design: Design, path: tuple[str, str], trials: Sequence[Trial], verdic
     stage = _stage(design, trials, 1)
     ranking = rank(_logs(design, trials), stage, design.repeats, verdicts)
     summaries = [_summary(design, at, [t for t in trials if t.variant == at]) for at in range(len(labels))]
-    summaries = [replace(summary, standing=_standing(ranking, summary)) for summary in summaries]
     left_out = tuple(filter(None, map(why_left_out, trials)))
     cells = sweep.cells_of(design, summaries)
     window = sweep.window_sweep(design, summaries, cells)
@@ -132,13 +157,14 @@ def _path(design: Design, path: tuple[str, str], trials: Sequence[Trial], verdic
         nearest = ranking.comparisons[0]
         remarks += price(summaries[nearest.leader], summaries[nearest.other])
     remarks += [*_cautions(design, summaries), *omissions(left_out, labels)]
+    verdict = _doubting_sameness(verdict_of(ranking, labels, stage, design.repeats, remarks), design, trials)
     return PathAnalysis(
         source=path[0],
         dest=path[1],
-        variants=tuple(summaries),
+        variants=tuple(replace(one, standing=_standing(ranking, verdict, one)) for one in summaries),
         comparisons=ranking.comparisons,
         left_out=left_out,
-        verdict=verdict_of(ranking, labels, stage, design.repeats, remarks),
+        verdict=verdict,
         heat_map=sweep.heat_map(design, cells),
         window=window,
     )
@@ -149,9 +175,8 @@ def _overall(design: Design, paths: Sequence[PathAnalysis], ranking: Ranking, st
     labels = [variant.label for variant in design.variants]
     remarks = [f"{path.source} to {path.dest}: {path.verdict.headline}" for path in paths]
     remarks += omissions([run for path in paths for run in path.left_out], labels)
-    decided = [path for path in paths if path.verdict.best]
-    beaten = [{summary.variant for summary in path.variants if summary.standing == "behind"} for path in decided]
-    if decided and (not ranking.best or any(set(ranking.best) <= losers for losers in beaten)):
+    beaten = [{summary.variant for summary in path.variants if summary.standing == "behind"} for path in paths]
+    if any(beaten) and (not ranking.best or any(set(ranking.best) <= losers for losers in beaten)):
         return Verdict(
             kind="depends",
             headline="No one verdict holds for every path.",
@@ -163,7 +188,10 @@ def _overall(design: Design, paths: Sequence[PathAnalysis], ranking: Ranking, st
         return verdict
     used = sum(any(summary.counted for summary in path.variants) for path in paths)
     scope = f"all {used} paths together" if used == len(paths) else f"the {used} of {len(paths)} paths measured"
-    return replace(verdict, headline=f"{verdict.headline} That is over {scope}.")
+    headline = f"{verdict.headline} That is over {scope}."
+    if verdict.kind != "too-few" and (open_ := sum(path.verdict.kind == "too-few" for path in paths)):
+        headline += f" Taken alone, {open_} of them had too few runs to tell."
+    return replace(verdict, headline=headline)
 
 
 def analyse(design: Design, trials: Sequence[Trial]) -> Analysis:
@@ -178,7 +206,8 @@ def analyse(design: Design, trials: Sequence[Trial]) -> Analysis:
         stage = _stage(design, trials, len(paths))
         logs = np.vstack([_logs(design, own) for own in by_path.values()])
         ranking = rank(logs, stage, design.repeats * len(paths), verdicts)
-        verdict, comparisons = _overall(design, paths, ranking, stage), ranking.comparisons
+        verdict = _doubting_sameness(_overall(design, paths, ranking, stage), design, trials)
+        comparisons = ranking.comparisons
     return Analysis(
         verdict=verdict,
         paths=paths,

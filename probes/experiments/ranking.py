@@ -18,8 +18,9 @@ USUAL_REPEATS = 6
 MOST_ADVISED = 100
 _FINAL_RISK, _EARLY_RISK = 0.025, 0.01
 # Beyond these, "no real difference" would mislead even though nothing is proved.
-_LEANING_PERCENT, _LARGE_PERCENT, _MOST_HIDDEN_PERCENT = 12.0, 20.0, 100.0
+_LEANING_PERCENT, _LARGE_PERCENT, _MOST_HIDDEN_PERCENT = 12.0, 20.0, 50.0
 _EARLY_HIDDEN_PERCENT = 10.0
+_MOST_ABSENT = 1 / 3
 
 
 class Ranking(Struct, frozen=True, kw_only=True):
@@ -100,13 +101,18 @@ def _leans(comparison: Comparison) -> bool:
     return gain.value >= (_LEANING_PERCENT if gain.low is not None and gain.low > 0 else _LARGE_PERCENT)
 
 
+def _comparable(logs: Values) -> list[int]:
+    """A variant that often fails where others run may be failing just when it would be slow."""
+    present = ~np.isnan(logs)
+    counts, rounds = present.sum(axis=0), present.any(axis=1).sum()
+    return [int(at) for at in np.flatnonzero((counts >= FEWEST_ROUNDS) & (rounds - counts <= _MOST_ABSENT * rounds))]
+
+
 def rank(logs: Values, stage: Stage, repeats: int, verdicts: int = 1) -> Ranking:
     """`logs` has a row for each round and a column for each variant: the log of its throughput, or NaN."""
-    counts = (~np.isnan(logs)).sum(axis=0)
-    if not counts.any():
+    if np.isnan(logs).all():
         return Ranking(kind="no-data")
-    enough = [int(variant) for variant in np.flatnonzero(counts >= FEWEST_ROUNDS)]
-    if len(enough) < 2:
+    if len(enough := _comparable(logs)) < 2:
         return Ranking(kind="too-few", measured=tuple(enough), rounds_needed=USUAL_REPEATS)
 
     leader, *others = measured = tuple(_by_lead(logs, enough))

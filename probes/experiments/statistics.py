@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 Values = NDArray[np.float64]
 
 CONFIDENCE = 0.95
-_TRIMMED = 0.2
+_TRIMMED, _FEWEST_TRIMMED = 0.2, 6
 _MOST_EXACT = 50
 _CLIPPED_AT = 2.5  # times the median size
+_TWO_TESTS = 1.5  # the price of taking the better of two tests that mostly agree; benchmarks/verdicts.py checks it
 
 
 class Estimate(Struct, frozen=True):
@@ -59,7 +60,7 @@ def median_of(values: Sequence[float]) -> Estimate | None:
 def trimmed(values: Values) -> tuple[float, float, int]:
     """The mean of the middle 60% of two or more values, its standard error, and the degrees of freedom."""
     ordered = np.sort(values)
-    cut = int(_TRIMMED * len(ordered)) if len(ordered) > 5 else 0
+    cut = int(_TRIMMED * len(ordered)) if len(ordered) >= _FEWEST_TRIMMED else 0
     kept = ordered[cut : len(ordered) - cut]
     squares = np.clip(ordered, kept[0], kept[-1]).var() * len(ordered)
     return float(kept.mean()), math.sqrt(squares / (len(kept) * (len(kept) - 1))), len(kept) - 1
@@ -97,7 +98,7 @@ def signed_rank_p(differences: Values) -> float:
     return min(1.0, 2 * NormalDist(mean, math.sqrt(mean * (2 * count + 1) / 6)).cdf(least + 0.5))
 
 
-def paired_p(differences: Values) -> float:
+def _one_sided_p(differences: Values) -> float:
     """The chance of differences so one-sided, if each was as likely to have the other sign.
 
     Flipping n signs cannot give less than 2 / 2**n, however wide the gap. So when every difference has the
@@ -110,3 +111,12 @@ def paired_p(differences: Values) -> float:
     sizes = np.minimum(sizes, _CLIPPED_AT * np.median(sizes))
     error = max(float(sizes.std(ddof=1)) / math.sqrt(len(sizes)), 1e-12)
     return min(flipped, t_tails(float(sizes.mean()) / error, len(sizes) - 1))
+
+
+def paired_p(differences: Values) -> float:
+    """Ranks do best on a few clean pairs, but one wild run defeats them; a trimmed mean shrugs that off."""
+    by_signs = _one_sided_p(differences)
+    if len(differences) < _FEWEST_TRIMMED:
+        return by_signs
+    centre, error, freedom = trimmed(differences)
+    return min(1.0, _TWO_TESTS * min(by_signs, t_tails(centre / max(error, 1e-12), freedom)))

@@ -1,5 +1,6 @@
 """A ranking in words."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -8,8 +9,10 @@ from probes.experiments.ranking import LEAST_PERCENT, MOST_ADVISED, Ranking, Sta
 from probes.text import one_line, plural
 from probes.units import format_bps, plain
 
+_DECIDED = ("winner", "tie", "no-difference")
 _MOST_NAMED = 4
 _NOTICED_MS = 1.0
+_COUNTLESS_PERCENT = 1e5  # a lead over a variant that carried next to nothing
 
 
 def listed(names: Sequence[str]) -> str:
@@ -26,12 +29,14 @@ def _size(percent: float) -> str:
 
 def _faster(comparison: Comparison) -> str:
     percent = comparison.gain_percent.value
+    if percent > _COUNTLESS_PERCENT:
+        return "over 1,000 times as fast as"
     return f"{_size(percent)} {'faster than' if percent < 99.5 else 'as fast as'}"
 
 
 def _interval(comparison: Comparison) -> Iterator[str]:
     gain = comparison.gain_percent
-    if gain.low is not None and gain.high is not None:
+    if gain.low is not None and gain.high is not None and gain.value <= _COUNTLESS_PERCENT:
         span = f"{plain(gain.low, 2)}% to {plain(gain.high, 2)}%"
         if gain.value >= 99.5:
             span = f"{plain(1 + gain.low / 100, 2)} to {plain(1 + gain.high / 100, 2)} times"
@@ -75,9 +80,8 @@ def _words(ranking: Ranking, labels: Sequence[str], stage: Stage) -> list[str]:
         ]
     if ranking.kind == "no-difference":
         names = listed([labels[variant] for variant in sorted(ranking.measured)])
-        if ranking.could_hide_percent is not None and ranking.could_hide_percent < LEAST_PERCENT:
-            doubt = [f"Any difference is under {LEAST_PERCENT:g}%, which is too small to name."]
-        return [f"No real difference in throughput between {names}.", *doubt]
+        bound = math.ceil(max(ranking.could_hide_percent or 0, LEAST_PERCENT))
+        return [f"No real difference in throughput between {names}: if there is one, it is under {bound}%."]
     if furthest.gain_percent.value < LEAST_PERCENT:
         return ["Too few runs to tell.", *doubt]
     lean = f"In these runs {leader} was {_faster(furthest)} {labels[furthest.other]}, but that could be chance."
@@ -136,17 +140,22 @@ def verdict_of(
         needed, advice = _advice(ranking, stage, repeats, paths)
         details.append(advice)
     unmeasured = [label for variant, label in enumerate(labels) if variant not in ranking.measured]
-    if unmeasured and (ranking.comparisons or (ranking.measured and stage != "running")):
+    kind, best = ranking.kind, ranking.best
+    if unmeasured and kind in _DECIDED:
+        # What was not measured might have won, or differed.
+        kind, best = "too-few", ()
+        headline = f"Too few runs of {listed(unmeasured)} counted to rank every variant. Among the rest: {headline}"
+    elif unmeasured and (ranking.comparisons or (ranking.measured and stage != "running")):
         headline += f" Too few runs of {listed(unmeasured)} counted to compare."
-    if stage == "running" and ranking.kind in ("winner", "tie", "no-difference"):
+    if stage == "running" and kind in _DECIDED:
         headline = f"So far: {headline}"
     if stage == "stopped":
         details.append("The experiment was stopped early, so a difference needs stronger evidence.")
     return Verdict(
-        kind=ranking.kind,
+        kind=kind,
         headline=headline,
         details=(*details, *remarks),
-        best=ranking.best,
+        best=best,
         final=stage != "running",
         could_hide_percent=ranking.could_hide_percent,
         repeats_needed=needed,
