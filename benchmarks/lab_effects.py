@@ -19,6 +19,7 @@ from typing import Any
 
 import msgspec
 import psutil
+from msgspec.structs import replace
 
 from meshglass.lab import faults
 from meshglass.lab.network import Network, built
@@ -74,7 +75,7 @@ class Bench:
     def run(
         self, settings: dict[str, Any], *, near: Sequence[str] = (), far: Sequence[str] = (), **options: Any
     ) -> Result:
-        spec = ThroughputSpec(**{"duration_s": 2, "closely": True} | settings)
+        spec = replace(ThroughputSpec(duration_s=2, closely=True), **settings)
         with self.started("h3", [*far, "iperf3", "--server", "--one-off", "--json"]):
             output = self.network.run("h1", *near, *self.client(spec, **options))
         return msgspec.json.decode(output, type=Result)

@@ -126,7 +126,7 @@ def postpone(catalog: Catalog, run: Run, not_before: datetime, now: datetime) ->
     Reservation.objects.bulk_create(reservations)
 
 
-def cancel(run_ids: Collection[int | None]) -> list[int]:
+def cancel(run_ids: Collection[int]) -> list[int]:
     """Free the slots of those runs that have not been sent out, and return them. Hold Lock.MESH."""
     hold(Lock.BOOKING)
     unsent = list(Run.objects.filter(id__in=run_ids, status=Run.Status.BOOKED).values_list("id", flat=True))

@@ -1,9 +1,9 @@
 """`meshglass experiment`: compare settings on a path."""
 
 import sys
-import time
 from collections.abc import Callable
 from pathlib import Path
+from time import monotonic, sleep
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlencode
 
@@ -41,23 +41,23 @@ def _follow(centre: "Centre", number: int) -> None:
     """Until it has ended, and its last results are in. The centre may be restarted meanwhile."""
     from probes.client import CentreError
 
-    on_terminal, shown, heard = sys.stderr.isatty(), "", time.monotonic()
+    on_terminal, shown, heard = sys.stderr.isatty(), "", monotonic()
     try:
         while True:
             try:
                 summary = msgspec.convert(centre.call("GET", f"experiments/{number}?brief=true"), Summary)
             except CentreError as error:
-                if (error.status or 500) < 500 or time.monotonic() - heard > _PATIENCE_S:
+                if (error.status or 500) < 500 or monotonic() - heard > _PATIENCE_S:
                     raise
                 line = "waiting for the centre"
             else:
                 if summary.status not in UNDER_WAY and summary.progress.ended == summary.progress.total:
                     return
-                line, heard = words.progress(summary), time.monotonic()
+                line, heard = words.progress(summary), monotonic()
             if line != shown:
                 click.echo(f"\r\x1b[K{line}" if on_terminal else line, err=True, nl=not on_terminal)
             shown = line
-            time.sleep(_POLL_S)
+            sleep(_POLL_S)
     except KeyboardInterrupt:
         click.echo(f"\nIt goes on. To stop it: meshglass experiment stop {number}", err=True)
         raise

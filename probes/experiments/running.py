@@ -219,7 +219,7 @@ def _note_pause(experiment: Experiment, why: str | None, step_s: float, now: dat
 
 def _end(experiment: Experiment, status: State, reason: str | None, now: datetime) -> None:
     """A run that has been sent to its agents cannot be called back, so its result is still taken."""
-    cancelled = booking.cancel(list(experiment.trials.filter(status="booked").values_list("run", flat=True)))
+    cancelled = booking.cancel([row.run for row in experiment.trials.filter(status="booked").only("run") if row.run])
     unrun = experiment.trials.filter(Q(status="waiting") | Q(status="booked", run__in=cancelled))
     unrun.update(status="stopped", problem=reason, run=None, start=None, end=None)
     experiment.status, experiment.reason, experiment.ended = status, reason, now

@@ -20,6 +20,7 @@ WHO = {
     "reader": """
         /; /dashboards/1; /grids/1; /grids/1/thresholds; /wall; /wall/address; /pairs/1/2; /calendar; /hosts; /hosts/1
         /findings; /findings/1; /topology; /incidents; /incidents/1; /maintenance; /maintenance/1; /notifications
+        /experiments; /experiments/new; /experiments/1; /experiments/1/verdict; /pairs/1/2/compare; /runs/1/capture
         /unmatched; /metrics; /nagios/1; /psconfig/mesh.json
         /maddash/dashboards; /maddash/grids; /maddash/grids/1; /maddash/rows; /maddash/checks; /maddash/report
         /maddash/events; /maddash/events/1; /maddash-webui; /maddash-webui/details.cgi; /perfsonar-graphs
@@ -30,7 +31,9 @@ WHO = {
         pairs/1/1; pairs/1/1/status; pairs/1/1/routes; pairs/1/1/neighbours; pairs/1/1/export; incidents; incidents/1
         maintenance; maintenance/occurrences; maintenance/1; channels; channels/1; health; names; unmatched
         monitoring/nagios.cfg; monitoring/icinga2.conf; monitoring/objects; monitoring/results
-        findings; findings/1; findings/1/tests; topology; topology/paths""",
+        findings; findings/1; findings/1/tests; topology; topology/paths
+        experiments; experiments/1; experiments/1/export; pairs/1/1/comparison; predict; pairs/1/1/prediction
+        captures; runs/1/capture; runs/1/capture/plot""",
     "read": "/account",
     "known": "me",
     "operate": """
@@ -38,7 +41,8 @@ WHO = {
         PATCH incidents/1; POST incidents/1/acknowledge; POST incidents/1/unacknowledge; POST incidents/1/notes
         POST maintenance; PATCH DELETE maintenance/1; POST maintenance/1/extend; POST maintenance/1/end
         POST maintenance/1/skip; POST channels/1/test; POST channels/1/retry; notices; POST notices/1/retry
-        POST findings/1/tests; PUT names
+        POST findings/1/tests; PUT names; POST experiments; POST experiments/1/stop; DELETE experiments/1
+        runs/1/capture.pcap
         POST /maddash/admin/schedule; POST /maddash/admin/events; DELETE /maddash/admin/events/1""",
     "sender": "POST results; PUT POST /ingest/pscheduler; POST /esmond; PUT /esmond/1; POST /esmond/1/failures/base",
     "host": "POST agent/check-in",

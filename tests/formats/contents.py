@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+from base64 import b64encode
 from contextlib import closing
 from datetime import timedelta
 
@@ -27,6 +28,8 @@ from meshglass.backup.dump import dump
 from probes import booking
 from probes.agent.messages import Plan
 from probes.agent.spool import Spool
+from probes.captures.parcel import pack
+from probes.captures.pcap import Pcap
 from probes.mesh.foreign.translate import File, Files
 from probes.models import Host, HostEvent, MeshRevision
 from probes.results import Result
@@ -37,10 +40,11 @@ from tests.centre.people import PASSWORD, Browser, as_admin, person, scoped_toke
 from tests.centre.receivers import KEY, happen, incident
 from tests.centre.test_esmond import Archiver
 from tests.centre.test_findings import BULK, TESTS, Live
+from tests.packets import one_loss
 
 _LOOKUP = "  names: {kind: dns, from: [host1], to: [host2], query: example.net, every: 1h}\n"
 _READ_BACK = """mesh mesh/revisions hosts users tokens audit channels notices maintenance names unmatched calendar
-    incidents?state=all incidents/1 findings?state=all findings/1/tests grids"""
+    incidents?state=all incidents/1 findings?state=all findings/1/tests grids experiments captures"""
 
 
 def _write(centre, method, path, **body):
@@ -96,6 +100,15 @@ def _leave_work_under_way(centre, now):
     Push.objects.create(receiver="NRDP", tried=now)
 
 
+def _experiment_and_capture(centre):
+    _write(centre, "POST", "experiments", paths=["host1 -> host2"], vary={"streams": [1, 2]}, repeats=2)
+    run = _write(centre, "POST", "runs", test="bulk", source="host1", dest="host2", settings={"capture": True})
+    captured = b64encode(pack(Pcap(one_loss()), 0)[0].encode()).decode()
+    assert centre.post(result("host1", "host2", test=None, run=run["id"], throughput_bps=1e6, capture=captured))[
+        "stored"
+    ]
+
+
 def _annotate(centre, now):
     _write(centre, "POST", "maintenance", reason="fibre work", hosts=["host0"], duration="2h")
     _write(centre, "POST", "pairs/host1/host2/notes", text='Zürich \\N \\. "quoted"')
@@ -141,6 +154,7 @@ def write_version(folder):
         wall = scoped_token(centre, "read")
         _annotate(centre, now)
         _leave_work_under_way(centre, now)
+        _experiment_and_capture(centre)
         centre.admin = centre.holder_of(admin := issue_api_token("admin", "admin"))
 
         grids = [f"grids/{grid['name']}" for grid in centre.get("/api/v1/grids").json()["grids"]]

@@ -14,15 +14,19 @@ let opened = 0;
 const unchecked = ({ status, result }) => (status === "done" ? result?.effects ?? [{ setting: "any setting" }] : []).filter(({ took }) => took !== true && took !== false).map(({ setting }) => setting);
 const omissions = ({ paths }) => new Map(paths.flatMap((path) => path.left_out.map((one) => [one.trial, one])));
 
+function doubtsOf(trial) {
+  const [settings, earlier] = [unchecked(trial), trial.earlier ?? []];
+  return [settings.length && `Not checked: ${settings.join(", ")}.`, earlier.length && `Tried again after: ${earlier.join("; ")}.`, trial.result?.warning].filter(Boolean).join(" ");
+}
+
 function outcome(trial, omitted) {
-  const doubts = [unchecked(trial).length ? `Not checked: ${unchecked(trial).join(", ")}.` : null, trial.result?.warning].filter(Boolean).join(" ");
   if (omitted) return element("div", { class: "prose" }, element("span", { class: "error" }, CAUSES[omitted.cause]), `: ${omitted.reason}`);
-  return element("div", { class: "prose" }, STATUSES[trial.status] ?? trial.status, doubts ? element("span", { class: "muted" }, ` ${doubts}`) : null);
+  return element("div", { class: "prose" }, STATUSES[trial.status] ?? trial.status, element("span", { class: "muted" }, ` ${doubtsOf(trial)}`));
 }
 
 export function drawRuns({ trials, design, analysis }) {
   const [omitted, several] = [omissions(analysis), design.paths.length > 1];
-  const listed = trials.filter((trial) => !byId("problems-only").checked || omitted.has(trial.number) || unchecked(trial).length || trial.result?.warning);
+  const listed = trials.filter((trial) => !byId("problems-only").checked || omitted.has(trial.number) || doubtsOf(trial));
   const row = (trial) => {
     const { number, round, start, result, variant } = trial;
     return [
