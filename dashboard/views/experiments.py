@@ -69,8 +69,7 @@ def new(request: HttpRequest) -> HttpResponse:
 @require_safe
 def report(request: HttpRequest, number: int) -> HttpResponse:
     name, api = _find(number).design.name, f"/api/v1/experiments/{number}"
-    # The view of one run is the pair page's, whose modules read `series` and `keep_s`.
-    first = {"api": api, "series": [], "keep_s": {"output": settings.KEEP_OUTPUT.total_seconds()}}
+    first = {"api": api, "keep_s": {"output": settings.KEEP_OUTPUT.total_seconds()}}
     context = {"number": number, "name": name, "api": api, "exports": _EXPORTS.items(), "first": first}
     return page(request, "experiments/report.html", current_catalog(), **context)
 

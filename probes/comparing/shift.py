@@ -109,6 +109,13 @@ def _size(measure: Measure, before: float, after: float, sides: tuple[Samples, S
     return abs(after - before) / max(least, measure.least_share * min(abs(before), abs(after)), 1e-12)
 
 
+def _blind_spot(measure: Measure, sides: tuple[Samples, Samples]) -> str:
+    if not measure.counts:
+        return ""
+    least = 100 * measure.least / min(float(side.weights.sum()) for side in sides)
+    return f" With this many {measure.counts}, a change of under {plain(min(least, 100), 2)}% would not show."
+
+
 def _moved(measure: Measure, before: float, after: float) -> str:
     amount = ""
     if measure.unit == "ms":
@@ -126,12 +133,11 @@ def _judge(
     both = f"{measure.show(before)} before and {measure.show(after)} after"
     if (tested := _test(measure, sides, blocking)) is None:
         need = f"Each side needs results in {FEWEST_BLOCKS} {blocking}; try a longer span."
-        return "too-few", f"{measure.title} was {both}, from too few results to tell. {need}", None
+        return "too-few", f"{measure.title}: {both}, from too few results to tell. {need}", None
     p_value, is_step = tested
     size, moved = _size(measure, before, after, sides), _moved(measure, before, after)
-    same = f"No real difference: {both}."
     if size < 1 or (p_value > _NO_HINT and size < _DOUBTED):
-        return "same", same, p_value
+        return "same", f"No real difference: {both}.{_blind_spot(measure, sides)}", p_value
     rarity = None if blocking == "days" else _among_earlier(measure, _difference(measure, sides), earlier)
     if rarity == "usual":
         return "usual", f"{moved}, but the same hours of earlier days differed about as much.", p_value

@@ -16,6 +16,7 @@ from alerts import state
 from alerts.delivery import outbox
 from alerts.delivery.models import Attempt, Notice
 from alerts.findings.models import ConfirmingTest
+from alerts.health.disk import note_sizes
 from alerts.health.models import Push
 from alerts.health.pulse import note_heartbeat
 from alerts.imports.models import Import
@@ -95,6 +96,7 @@ def _leave_work_under_way(centre, now):
     _write(centre, "POST", "findings/1/tests")
     assert ConfirmingTest.objects.filter(status="waiting").exists()
     note_heartbeat("generated:1", now, now)
+    note_sizes(now)
     retention.pause_retention("an import", now + timedelta(hours=1))
     Bookmark.objects.create(job="an import", part="history.jsonl", position=1000, moved=now)
     Push.objects.create(receiver="NRDP", tried=now)

@@ -41,7 +41,8 @@ function card(report, row, drawings) {
   const [state, word] = VERDICTS[row.verdict];
   const [plot, draw] = SIDES.some((side) => row[side].points.length) ? graph(report, row, choose) : [null];
   if (draw) drawings.push(draw);
-  const about = `${row.test}, IPv${row.ip_version}${row.detail === "results" ? "" : `, from rollups of whole ${row.detail}`}`;
+  const ends = [row.source, row.dest].every((host) => host === source || host === dest) ? "" : `${row.source} → ${row.dest}, `;
+  const about = `${ends}${row.test}, IPv${row.ip_version}${row.detail === "results" ? "" : `, from rollups of whole ${row.detail}`}`;
   return element("article", { class: "card", "data-measure": row.measure },
     element("header", {}, element("h3", {}, row.title, " ", element("span", { class: "muted" }, about)), element("span", { class: `verdict ${state}` }, word)),
     element("p", {}, row.sentence),
@@ -55,7 +56,7 @@ function draw(report) {
   for (const chart of charts) chart.destroy();
   const drawings = [];
   const order = (row) => Math.min(4, Object.keys(VERDICTS).indexOf(row.verdict));
-  const ways = Map.groupBy(report?.rows.toSorted((a, b) => b.forward - a.forward || order(a) - order(b)) ?? [], (row) => `${row.source} → ${row.dest}`);
+  const ways = Map.groupBy(report?.rows.toSorted((a, b) => b.forward - a.forward || order(a) - order(b)) ?? [], (row) => (row.forward ? `${source} → ${dest}` : `${dest} → ${source}`));
   byId("rows").replaceChildren(...[...ways].map(([way, rows]) => element("section", {}, element("h2", {}, way), rows.map((row) => card(report, row, drawings)))));
   charts = drawings.map((one) => one());
   for (const id of ["summary", "hints", "csv", "json"]) byId(id).hidden = !report;

@@ -105,6 +105,7 @@ byId("planning").addEventListener("input", replan);
 byId("planning").addEventListener("submit", (event) => event.preventDefault());
 byId("by-form").addEventListener("click", () => showMode(false));
 byId("by-file").addEventListener("click", () => showMode(true));
+byId("by-file").disabled = false;
 byId("upload").addEventListener("change", upload);
 byId("start").addEventListener("click", start);
 const asFile = Boolean(first.like) && !fillForm(first.like.document);

@@ -57,7 +57,8 @@ export function zone() {
   return asked && luxon.IANAZone.create(asked).isValid ? asked : "UTC";
 }
 
-export const FAMILIES = [...new Set(first.series.map((one) => one.ip_version))].sort();
+// Other pages share this module, and have no series.
+export const FAMILIES = [...new Set(first.series?.map((one) => one.ip_version))].sort();
 export function family() {
   const asked = query().get("ip");
   if (FAMILIES.length > 1 && asked === "both") return "both";
