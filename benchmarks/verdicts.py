@@ -110,7 +110,8 @@ def _line(title: str, *shares: SupportsFloat) -> None:
 
 def _same_against_itself(seeds: range) -> None:
     print("\n| Equal variants | No real difference | Too few | False alarm | t test | Means 3% apart |")
-    for variants, repeats, noise in ((2, 6, 0.02), (2, 6, 0.05), (2, 12, 0.05), (4, 6, 0.02), (12, 6, 0.02)):
+    pairs = [(2, repeats, noise) for repeats in (10, 8, 6) for noise in (0.02, 0.05)]
+    for variants, repeats, noise in (*pairs, (4, 6, 0.02), (12, 6, 0.02)):
         cases = [simulated([0] * variants, seed, repeats, noise) for seed in seeds]
         kinds = Counter(analyse(*case).verdict.kind for case in cases)
         counts = kinds["no-difference"], kinds["too-few"], kinds["winner"] + kinds["tie"]

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from probes.experiments.analysed import Comparison, LeftOut, VariantSummary, Verdict
+from probes.experiments.analysed import Comparison, Harm, LeftOut, VariantSummary, Verdict
 from probes.experiments.ranking import LEAST_PERCENT, MOST_ADVISED, Ranking, Stage
 from probes.text import one_line, plural
 from probes.units import format_bps, plain
@@ -12,6 +12,7 @@ from probes.units import format_bps, plain
 _DECIDED = ("winner", "tie", "no-difference")
 _MOST_NAMED = 4
 _NOTICED_MS = 1.0
+_ONE_SIDED_Z = 1.645
 _COUNTLESS_PERCENT = 1e5  # a lead over a variant that carried next to nothing
 
 
@@ -103,6 +104,13 @@ def price(one: VariantSummary, other: VariantSummary) -> Iterator[str]:
     yield from _harm(one, other)
 
 
+def _loses_more(load: Harm, rest: Harm) -> bool:
+    """By more than chance, since a lossy path loses pings at rest too."""
+    more, less = (load.loss_percent or 0) / 100, (rest.loss_percent or 0) / 100
+    pooled = (more * load.sent + less * rest.sent) / (load.sent + rest.sent)
+    return more - less > _ONE_SIDED_Z * math.sqrt(pooled * (1 - pooled) * (1 / load.sent + 1 / rest.sent))
+
+
 def _harm(one: VariantSummary, other: VariantSummary) -> Iterator[str]:
     if one.added_delay_ms and other.added_delay_ms:
         ours, theirs = max(one.added_delay_ms.value, 0), max(other.added_delay_ms.value, 0)
@@ -114,10 +122,10 @@ def _harm(one: VariantSummary, other: VariantSummary) -> Iterator[str]:
         yield "The delay that they add to other traffic is not known."
     for summary in (one, other):
         rest, load = summary.at_rest, summary.under_load
-        if rest and load and rest.loss_percent is not None and (load.loss_percent or 0) > rest.loss_percent:
+        if rest and load and _loses_more(load, rest):
             yield (
                 f"Beside {summary.label}, {plain(load.loss_percent or 0, 2)}% of {load.sent:,} pings were lost, "
-                f"against {plain(rest.loss_percent, 2)}% of {rest.sent:,} at rest."
+                f"against {plain(rest.loss_percent or 0, 2)}% of {rest.sent:,} at rest."
             )
 
 

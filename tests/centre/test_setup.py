@@ -147,7 +147,8 @@ def test_a_centre_with_no_mesh_says_what_to_do_and_takes_a_first_host(centre):
 def test_the_form_offers_every_key_of_every_kind():
     offered = {(one.when, one.name) for one in fields_for(MeshFile(MESH, parse_mesh(MESH).mesh), "tests", None)}
 
-    assert {(f"kind={kind}", key) for kind, keys in KEYS.items() for key in keys} <= offered
+    missing = {(f"kind={kind}", key) for kind, keys in KEYS.items() for key in keys} - offered
+    assert missing == {("kind=throughput", "capture")}  # which a scheduled test may not have
 
 
 def test_a_silent_host_shows_nothing_green(centre):

@@ -103,3 +103,11 @@ def test_the_host_itself_refuses_a_capture_whatever_the_centre_believes(tmp_path
     assert admitted(task, policy(tmp_path, "permit: [capture]")) == task
     with pytest.raises(ProbeError, match=r"a refused: .*permit: \[capture\]"):
         admitted(task, policy(tmp_path, "permit: [ecn]"))
+
+
+def test_the_host_itself_refuses_a_rate_beyond_its_policy(tmp_path):
+    ends = {"source": "a", "dest": "b", "local": "192.0.2.1", "peer": "192.0.2.2", "ip_version": 4}
+    task = Task(test="", spec=ThroughputSpec(bandwidth_bps=1e9), every_s=0, outgoing=True, leads=True, **ends)
+
+    with pytest.raises(ProbeError, match=r"a refused: .* up to 100 Mbit/s, not 1 Gbit/s"):
+        admitted(task, policy(tmp_path, "rules: [{from: any, max_rate: 100Mbps}]"))

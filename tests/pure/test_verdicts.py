@@ -135,3 +135,12 @@ def test_a_sweep_marks_the_cells_that_the_window_holds_back():
     assert limited == [[True, True], [True, False], [False, False]]
     assert design.variants[path.window.least].label == "4 streams, 256 KiB"
     assert path.window.levels_off
+
+
+@pytest.mark.parametrize(("at_rest", "under_load", "is_said"), [(1, 6, False), (0, 6, True), (1, 20, True)])
+def test_lost_pings_are_put_down_to_a_variant_only_beyond_chance(at_rest, under_load, is_said):
+    pings = {"at_rest": Pings(20, at_rest), "under_load": Pings(100, under_load)}
+
+    _, found = measured("{streams: [1, 2]}", lambda _: 1e8, **pings)
+
+    assert any("pings were lost" in line for line in found.verdict.details) == is_said

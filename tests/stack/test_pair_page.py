@@ -312,10 +312,10 @@ def test_test_now_shows_progress_and_the_result(tmp_path, page):
         page.get_by_role("button", name="Test now").click()
         page.get_by_text("Change settings").click()
 
-        page.get_by_label("streams").fill("many")
+        page.get_by_role("dialog").get_by_label("streams").fill("many")
         page.get_by_role("button", name="Start").click()
         expect(page.get_by_role("dialog").get_by_role("alert")).to_contain_text("many")
-        page.get_by_label("streams").fill("2")
+        page.get_by_role("dialog").get_by_label("streams").fill("2")
         page.get_by_role("button", name="Start").click()
 
         expect(page.get_by_role("progressbar")).to_be_visible()

@@ -101,7 +101,7 @@ def test_a_hosts_refusal_says_why(stack):
     done = run(stack, "iperf3", "a", "far", "bandwidth=1G")
 
     assert done.returncode == 1
-    assert "a refused: this host's policy allows 127.0.0.9 up to 100 Mbit/s, not 1 Gbit/s" in done.stdout
+    assert "a's policy allows up to 100 Mbit/s, not 1 Gbit/s" in done.stderr
 
 
 def test_the_calendar_the_hosts_facts_and_service_graphs_show(stack):
