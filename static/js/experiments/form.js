@@ -94,7 +94,7 @@ export function readForm() {
 }
 
 // False if the form has no way to say all of it.
-export function fillForm({ name = "", paths, settings: given = {}, vary, repeats = "8", ...rest }) {
+export function fillForm({ name = "", paths, settings: given = {}, vary, repeats = "10", ...rest }) {
   const inputs = new Map(settings().map((input) => [input.dataset.setting, input]));
   const named = paths.flat().every((one) => hosts.some((host) => host.name === one));
   if (!vary || !named || Object.keys(rest).length || Object.keys(given).some((key) => !inputs.has(key)) || Object.keys(vary).some((key) => !FACTORS.includes(key))) return false;
