@@ -80,6 +80,12 @@ def _lose(network: Network) -> None:
         faults.drop(network, source, "r2", 1, exact=False, owamp_only=False)
 
 
+def _shrink_server_buffers(network: Network) -> None:
+    """Linux lets a whole offloaded segment past a full buffer, and such a burst overflows the lab's delay line."""
+    faults.set_window(network, SERVER, 2**16)
+    network.run(SERVER, "ip", "link", "set", "to-r1", "gso_max_segs", "2")
+
+
 @dataclass(frozen=True)
 class Case:
     download: str
@@ -100,7 +106,7 @@ CASES = {
     "loss": Case("loss", "loss", delay_ms=20, plant=_lose),
     "mss": Case("link", "link", note="mss", plant=_clamp_mss),
     "client-buffers": Case("receiver", "sender", delay_ms=30, plant=lambda n: faults.set_window(n, CLIENT, 2**16)),
-    "server-buffers": Case("sender", "receiver", delay_ms=30, plant=lambda n: faults.set_window(n, SERVER, 2**16)),
+    "server-buffers": Case("sender", "receiver", delay_ms=30, plant=_shrink_server_buffers),
     "client-starved": Case("receiver", "sender", client=_starve),
     "client-throttled": Case("receiver", "sender", client=_throttle),
     "server-starved": Case("sender", "receiver", server=_starve),
@@ -116,6 +122,7 @@ def shape(network: Network, limit_bps: float, congestion: str) -> None:
     for host, far, via in ((SERVER, "203.0.113.0/24", "192.0.2.1"), (CLIENT, "192.0.2.0/24", "203.0.113.1")):
         network.run(host, "ip", "route", "replace", far, "via", via, "congctl", congestion)
         network.run(host, "sysctl", "-qw", "net.ipv4.tcp_no_metrics_save=1")
+    network.run(SERVER, "ip", "link", "set", "to-r1", "gso_max_segs", "65535")
 
 
 @contextmanager

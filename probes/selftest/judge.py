@@ -13,7 +13,7 @@ from probes.units import format_bps, format_bytes
 
 _LINKS_BPS = (10e6, 100e6, 1e9, 2.5e9, 10e9)
 _PAYLOAD_SHARE = (0.90, 0.995)  # of a link's speed: 94% with 1,500-byte packets, 99% with jumbo frames
-_MOSTLY = 0.4  # of the time
+_MOSTLY, _OFTEN = 0.4, 0.15  # of the time
 _SATURATED = 0.85
 _LEAST_BYTES = 30_000
 _ASK = "send the report's link to your network team"
@@ -29,7 +29,7 @@ def judge(transfer: Transfer, at_rest: Pings | None) -> Judged:
     signs = read_signs(transfer, at_rest)
     rules = (
         *(_policy, _link, _server, _client_receiver, _client_pauses),
-        *(_stalled, _loss, _bottleneck, _client_sender),
+        *(_stalled, _loss, _client_lags, _bottleneck, _client_sender),
     )
     limit = next(filter(None, (rule(transfer, signs) for rule in rules)), None) or _unknown(signs)
     return Judged(signs.rate_bps, limit, notes_on(transfer, signs, limit), transfer)
@@ -115,8 +115,13 @@ def _server(transfer: Transfer, signs: Signs) -> Finding | None:
         evidence, confidence = f"It had nothing ready to send for {percent(idle)} of the time.", "sure"
     elif (full := signs.buffer_limited or 0) >= _MOSTLY:
         evidence, confidence = f"Its send buffer held it back for {percent(full)} of the time.", "sure"
+    elif full >= 0.05 and signs.steady >= 0.5 and not signs.is_queued and (signs.loss or 0) < 0.0001:
+        # Linux counts only the time with nothing left to send, and a sender that paces itself seldom gets there.
+        evidence = "Its send buffer kept filling, while the network showed no queue and no loss."
     elif not sends and (signs.window_used or 0) >= 0.75 and signs.rest_ms >= 2 and not signs.is_queued:
         evidence = f"Its receive window of {format_bytes(signs.window_bytes or 0)} was full."
+    elif signs.steady < 0.5 and (paused := max(stalled, 0 if transfer.cap_bps else idle)) >= _OFTEN:
+        evidence, confidence = f"The speed varied, and it paused for {percent(paused)} of the time.", "possible"
     else:
         return None
     summary = "This server, not your connection"
@@ -164,6 +169,16 @@ def _loss(transfer: Transfer, signs: Signs) -> Finding | None:
         evidence += " Delay rose too, so the path may be crowded."
     advice = f"On Wi-Fi, move closer or use a cable. On a cable, try another one. If it stays the same, {_ASK}."
     return Finding("loss", confidence, "The network is losing packets", evidence, advice)
+
+
+def _client_lags(transfer: Transfer, signs: Signs) -> Finding | None:
+    """A busy sender's bursts build a short queue too. But a full network delays its kernel as much as its program."""
+    answer_ms = signs.answer_ms or 0
+    is_slow = answer_ms >= max(10, 2 * (signs.queue_ms or 0))
+    if transfer.direction != "upload" or not is_slow or signs.steady >= 0.5 or (signs.gappy or 0) > 0.1:
+        return None
+    evidence = f"The speed varied, and your browser took {millis(answer_ms)} longer to answer than the network did."
+    return Finding("sender", "possible", "Your device seems to be busy", evidence, _CLOSE_TABS)
 
 
 def _bottleneck(_: Transfer, signs: Signs) -> Finding | None:

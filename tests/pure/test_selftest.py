@@ -1,9 +1,11 @@
 """What the self-test makes of a socket's counters, and how it keeps reports. All figures are generated."""
 
+import math
 import os
 import struct
 import time
 from datetime import UTC, datetime
+from itertools import accumulate
 
 import pytest
 
@@ -19,13 +21,14 @@ TCP = {"MinRTT": 1000 * REST_MS, "BusyTime": 10**7, "RWndLimited": 0, "SndBufLim
 TCP |= {"DataSegsOut": 20_000, "DataSegsIn": 20_000, "SndMSS": 1448, "RcvMSS": 1448, "PMTU": 1500, "Options": 7}
 
 
-def judged(mbps, direction="download", queue_ms=0, window=4_000_000, tcp=None, late=0, **fields):
+def judged(mbps, direction="download", queue_ms=0, window=4_000_000, tcp=None, late=0, swing=0, lag_ms=0, **fields):
     loaded_ms, receives = REST_MS + queue_ms, direction == "upload"
+    moved = accumulate(mbps * 1e6 / 32 * (1 + swing * math.sin(n / 2)) for n in range(40))
     samples = [
-        Sample(n / 4, round(mbps * 1e6 / 32 * n), loaded_ms, window, *([late * n, 0] if receives else []))
-        for n in range(1, 41)
+        Sample(n / 4, round(size), loaded_ms, window, *([late * n, 0] if receives else []))
+        for n, size in enumerate(moved, 1)
     ]
-    at_rest, under_load = (Pings(10, 0, Delay.of([float(ms)])) for ms in (REST_MS, loaded_ms))
+    at_rest, under_load = (Pings(10, 0, Delay.of([float(ms)])) for ms in (REST_MS, loaded_ms + lag_ms))
     transfer = Transfer(
         direction=direction, samples=samples, tcp_info=TCP | (tcp or {}), under_load=under_load, **fields
     )
@@ -46,6 +49,13 @@ def judged(mbps, direction="download", queue_ms=0, window=4_000_000, tcp=None, l
         (judged(30, "upload"), "sender", "Your device"),
         (judged(30, server_busy=0.95), "sender", "This server"),
         (judged(30, "upload", server_stalled=0.6), "receiver", "This server"),
+        (judged(70, queue_ms=20, swing=0.5), "bottleneck", "The network was full"),
+        (judged(70, queue_ms=20, swing=0.5, tcp={"BusyTime": 74 * 10**5}), "sender", "This server"),
+        (judged(70, "upload", queue_ms=20, swing=0.5, server_stalled=0.28), "receiver", "This server"),
+        (judged(15, "upload", queue_ms=5, swing=0.5, lag_ms=22), "sender", "seems to be busy"),
+        (judged(15, "upload", queue_ms=50, swing=0.5, lag_ms=22), "bottleneck", "The network was full"),
+        (judged(12, tcp={"SndBufLimited": 13 * 10**5}), "sender", "This server"),
+        (judged(40, queue_ms=20, tcp={"SndBufLimited": 13 * 10**5}), "bottleneck", "The network was full"),
         (judged(94, cap_bps=1e8), "policy", "The limit was ours"),
         (judged(30), "unknown", "cannot tell"),
         (judged(0.001), "unknown", "Almost nothing"),
