@@ -61,10 +61,15 @@ def _tshark(file: Path, wanted: str) -> str:
     return str(len(subprocess.run(argv, check=True, capture_output=True).stdout.splitlines()))
 
 
+def _dropped(lab: Running) -> int:
+    return int(sum(json.loads(_output(_lab(lab, "counters --json"))).values()))
+
+
 def row(lab: Running, name: str, file: Path) -> str:
     case = CASES[name]
     for command in ("repair", "exec h1 -- ethtool -K to-r1 tso off gso off", *case.faults):
         _output(_lab(lab, command))
+    earlier = _dropped(lab)
     with ExitStack() as stack:
         if case.run.startswith("far"):
             argv = _lab(lab, "exec h4 -- iperf3 --server --one-off --bind 203.0.113.6")
@@ -73,7 +78,7 @@ def row(lab: Running, name: str, file: Path) -> str:
         source, dest, *settings = case.run.split()
         argv = [MESHGLASS, "run", "iperf3", source, dest, *_USUAL, *settings, "--json", "--data", str(lab.data.path)]
         run = json.loads(_output([*argv, "--capture-file", str(file)]))
-    dropped = sum(json.loads(_output(_lab(lab, "counters --json"))).values())
+    dropped = _dropped(lab) - earlier
     capture, began = run["capture"], time.process_time()
     read(file.read_bytes(), at_sender=capture["taken_at"] == "sender", has_control=True)
     read_s = time.process_time() - began

@@ -57,7 +57,8 @@ def _loss(streams: list[Stream], at_sender: bool) -> Iterator[str]:
         yield f"The capture shows no retransmission among {_count(segments, 'segment')}."
     else:
         seen = f"{share} arrived as retransmissions" if resent else "No retransmission was seen to arrive"
-        yield f"{seen}. This is the receiver's view: the sender may have made more."
+        doubt = ", and a segment that was only late can pass for one" * bool(resent)
+        yield f"{seen}. This is the receiver's view: the sender may have made more{doubt}."
     if reordered := sum(one.reordered or 0 for one in streams):
         yield f"{_count(reordered, 'segment')} arrived out of order without being sent again."
     if stuck := [one for one in streams if one.retransmits > 1 and one.acked_bytes < (one.mss_bytes or 0)]:
