@@ -1,6 +1,5 @@
 import copy
 import time
-from pathlib import Path
 
 import pytest
 
@@ -10,8 +9,9 @@ from probes.mesh.foreign.translate import File, Files, translate
 from probes.mesh.model import Limits
 from probes.mesh.reader import parse_mesh
 from tests.maddash_files import BACK, ENDS, A, B, C, check, maddash_yaml, template, translated
+from tests.support import ROOT
 
-DATA = Path("/work/shared/formats/data")
+DATA = ROOT.parent / "shared/formats/data"
 LOSS = "check_loss.pl -w 0.001 -c 0.1 -r 2700"
 SPEED = "check_throughput.pl -w 1: -c .5: -r 86400"
 

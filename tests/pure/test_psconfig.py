@@ -3,7 +3,6 @@ import hashlib
 import json
 import socket
 import time
-from pathlib import Path
 
 import jsonschema
 import pytest
@@ -17,9 +16,9 @@ from probes.mesh.foreign.psconfig.publish import as_template
 from probes.mesh.foreign.translate import File, Files, translate
 from probes.mesh.foreign.translation import ForeignError
 from probes.mesh.reader import parse_mesh
-from tests.support import json_case
+from tests.support import ROOT, json_case
 
-DATA = Path("/work/shared/formats/data")
+DATA = ROOT.parent / "shared/formats/data"
 needs_real_files = pytest.mark.skipif(not DATA.exists(), reason="perfSONAR's own files are not here")
 ENDS = {"source": "{% address[0] %}", "dest": "{% address[1] %}"}
 

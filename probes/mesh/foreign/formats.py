@@ -28,7 +28,8 @@ _COMMENTS = re.compile(rf"(?:\s*+(?:{_COMMENT}))*+\s*+")
 # Each takes all up to the next thing that JSON forbids, and then that thing.
 _STRING = r'"(?:[^"\\]++|\\.)*+"?'
 _JSON_COMMENT = re.compile(rf'((?:[^"#/]++|{_STRING})*+)({_COMMENT})?')
-_TRAILING_COMMA = re.compile(rf'((?:[^",]++|{_STRING}|,(?!\s*+[]}}]))*+)(,)?')
+# The empty last choice is for Debian 12's Python, whose `*+` keeps what a failed lookahead had consumed.
+_TRAILING_COMMA = re.compile(rf'((?:[^",]++|{_STRING}|,(?!\s*+[]}}])|)*+)(,)?')
 _AS_IN_JSON = re.compile(r"true|false|-?(0|[1-9][0-9]{0,17})(\.[0-9]{0,8}[1-9])?")
 
 
