@@ -47,6 +47,7 @@ _TEXT_ANSWERS = {
     "get_results": ("text/csv",),
     "get_audit": ("text/csv",),
     "export_pair": ("text/csv", "text/plain"),
+    "get_comparison": ("text/csv",),
     "export_experiment": ("text/csv", "application/yaml"),
     "download_capture": ("application/vnd.tcpdump.pcap",),
     "nagios_configuration": ("text/plain",),

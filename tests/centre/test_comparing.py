@@ -45,6 +45,8 @@ def test_loss_that_began_at_the_moment_is_worse_in_that_direction_only(centre):
     assert [(row["measure"], row["source"], row["verdict"]) for row in table] == [
         (row["measure"], row["source"], row["verdict"]) for row in answer["rows"]
     ]
+    routes = centre.get("/api/v1/openapi.json").json()["paths"]
+    assert "text/csv" in routes["/api/v1/pairs/{source}/{dest}/comparison"]["get"]["responses"]["200"]["content"]
 
 
 def test_a_test_that_broke_is_not_a_path_that_got_worse_or_stayed_well(centre):
