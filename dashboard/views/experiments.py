@@ -17,6 +17,7 @@ from probes.catalog import current_catalog
 from probes.experiments import limits, reports
 from probes.experiments.analysed import Verdict
 from probes.experiments.models import Experiment
+from probes.experiments.reader import USUAL_REPEATS
 from probes.text import unknown
 
 _EXPORTS = {
@@ -63,7 +64,9 @@ def new(request: HttpRequest) -> HttpResponse:
         "like": _like(_find(request.GET["like"])) if request.GET.get("like") else None,
         "largest_file_bytes": limits.MOST_FILE_BYTES,
     }
-    return page(request, "experiments/new.html", catalog, first=first, ready=len(hosts) > 1)
+    return page(
+        request, "experiments/new.html", catalog, first=first, ready=len(hosts) > 1, usual_repeats=USUAL_REPEATS
+    )
 
 
 @require_safe

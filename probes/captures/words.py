@@ -5,14 +5,11 @@ from statistics import median
 
 from probes.captures.reading import Reading
 from probes.captures.stream import Stream
+from probes.text import plural
 from probes.units import format_bps, format_bytes, plain
 
 _WINDOW_LIMITED_SHARE = 0.5
 _LEAST_QUEUE_MS = 5
-
-
-def _count(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def doubts(reading: Reading, *, cut_short: bool, dropped: int | None) -> list[str]:
@@ -23,13 +20,13 @@ def doubts(reading: Reading, *, cut_short: bool, dropped: int | None) -> list[st
         said.append(f"The capture was cut short, so it shows only {until} of the test.")
     if dropped:
         said.append(
-            f"The host was too busy to capture {_count(dropped, 'packet')}. The network did not lose them, "
+            f"The host was too busy to capture {plural(dropped, 'packet')}. The network did not lose them, "
             "but the counts here may be too low."
         )
     elif dropped is None:
         said.append("tcpdump did not say whether it missed any packets.")
     if reading.unread_packets:
-        said.append(f"{_count(reading.unread_packets, 'packet')} could not be read as TCP.")
+        said.append(f"{plural(reading.unread_packets, 'packet')} could not be read as TCP.")
     if not all(one.handshake_seen for one in reading.streams):
         said.append("A stream's handshake is missing, so its window is unknown and its counts are of packets.")
     return said
@@ -44,37 +41,37 @@ def sentences(reading: Reading) -> list[str]:
         max(x.end_s for x in streams) - min(x.start_s for x in streams),
     )
     rate = f", or {format_bps(acked * 8 / span_s)}" if span_s > 0 else ""
-    opening = f"{_count(len(streams), 'stream')} delivered {format_bytes(acked)} in {plain(span_s, 3)} s{rate}."
+    opening = f"{plural(len(streams), 'stream')} delivered {format_bytes(acked)} in {plain(span_s, 3)} s{rate}."
     return [opening, *_loss(streams, reading.at_sender), *_window(streams), *_delay(streams), *_handshake(streams)]
 
 
 def _loss(streams: list[Stream], at_sender: bool) -> Iterator[str]:
     resent, segments = sum(one.retransmits for one in streams), sum(one.segments for one in streams)
-    share = f"{resent:,} of {_count(segments, 'segment')} ({plain(100 * resent / max(1, segments), 2)}%)"
+    share = f"{resent:,} of {plural(segments, 'segment')} ({plain(100 * resent / max(1, segments), 2)}%)"
     if at_sender and resent:
         yield f"{share} {'was a retransmission' if resent == 1 else 'were retransmissions'}, which usually means loss."
     elif at_sender:
-        yield f"The capture shows no retransmission among {_count(segments, 'segment')}."
+        yield f"The capture shows no retransmission among {plural(segments, 'segment')}."
     else:
         seen = f"{share} arrived as retransmissions" if resent else "No retransmission was seen to arrive"
         doubt = ", and a segment that was only late can pass for one" * bool(resent)
         yield f"{seen}. This is the receiver's view: the sender may have made more{doubt}."
     if reordered := sum(one.reordered or 0 for one in streams):
-        yield f"{_count(reordered, 'segment')} arrived out of order without being sent again."
+        yield f"{plural(reordered, 'segment')} arrived out of order without being sent again."
     if stuck := [one for one in streams if one.retransmits > 1 and one.acked_bytes < (one.mss_bytes or 0)]:
         yield (
-            f"{_count(len(stuck), 'stream')} connected, but had no full-sized segment acknowledged. "
+            f"{plural(len(stuck), 'stream')} connected, but had no full-sized segment acknowledged. "
             "Look for an MTU black hole."
         )
     if echoes := sum(one.ecn_echoes for one in streams):
-        yield f"{_count(echoes, 'ACK')} reported congestion by ECN."
+        yield f"{plural(echoes, 'ACK')} reported congestion by ECN."
 
 
 def _window(streams: list[Stream]) -> Iterator[str]:
     if closings := sum(one.zero_windows for one in streams):
         longest_ms = max(one.zero_window_s for one in streams) * 1000
         yield (
-            f"The receiver closed its window {_count(closings, 'time')}, stopping a stream for up to "
+            f"The receiver closed its window {plural(closings, 'time')}, stopping a stream for up to "
             f"{plain(longest_ms, 3)} ms in all: its program did not read fast enough."
         )
     if full := [one for one in streams if (one.window_full_share or 0) >= _WINDOW_LIMITED_SHARE]:

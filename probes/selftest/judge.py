@@ -15,6 +15,7 @@ _LINKS_BPS = (10e6, 100e6, 1e9, 2.5e9, 10e9)
 _PAYLOAD_SHARE = (0.90, 0.995)  # of a link's speed: 94% with 1,500-byte packets, 99% with jumbo frames
 _MOSTLY, _OFTEN = 0.4, 0.15  # of the time
 _SATURATED = 0.85
+_NOTABLE_LOSS = 0.0001
 _LEAST_BYTES = 30_000
 _ASK = "send the report's link to your network team"
 _CLOSE_TABS = "Close other tabs and programs and try again, or use a faster computer. The network may carry more."
@@ -59,7 +60,7 @@ def _policy(transfer: Transfer, signs: Signs) -> Finding | None:
 def _link(transfer: Transfer, signs: Signs) -> Finding | None:
     low, high = _PAYLOAD_SHARE
     link_bps = next((bps for bps in _LINKS_BPS if low * bps <= signs.plateau_bps <= high * bps), None)
-    if link_bps is None or signs.steady < 0.5:
+    if link_bps is None or not signs.is_steady:
         return None
     # An end that is the limit can land on a link's speed by chance, but then no queue builds.
     if not signs.is_queued and (_client_receiver(transfer, signs) or _server(transfer, signs)):
@@ -83,10 +84,10 @@ def _link(transfer: Transfer, signs: Signs) -> Finding | None:
 def _client_receiver(transfer: Transfer, signs: Signs) -> Finding | None:
     waited, window = signs.receiver_limited or 0, signs.window_bytes or 0
     # A sender that paces itself settles just under the window, and so is seldom counted as waiting for it.
-    fills_window = (signs.window_used or 0) >= 0.75 and signs.rest_ms >= 2 and signs.steady >= 0.5
+    fills_window = (signs.window_used or 0) >= 0.75 and signs.rest_ms >= 2 and signs.is_steady
     if transfer.direction != "download" or not (waited >= _MOSTLY or fills_window):
         return None
-    if signs.is_queued and signs.rest_ms < (signs.queue_ms or 0) and window >= 64_000 and signs.steady >= 0.5:
+    if signs.is_queued and signs.rest_ms < (signs.queue_ms or 0) and window >= 64_000 and signs.is_steady:
         return None  # most of the window sat in a queue, so a larger one would gain nothing
     confidence: Confidence = "sure" if waited >= 0.7 else "likely"
     evidence = f"The server spent {percent(waited)} of the time waiting for your device to make room."
@@ -115,12 +116,12 @@ def _server(transfer: Transfer, signs: Signs) -> Finding | None:
         evidence, confidence = f"It had nothing ready to send for {percent(idle)} of the time.", "sure"
     elif (full := signs.buffer_limited or 0) >= _MOSTLY:
         evidence, confidence = f"Its send buffer held it back for {percent(full)} of the time.", "sure"
-    elif full >= 0.05 and signs.steady >= 0.5 and not signs.is_queued and (signs.loss or 0) < 0.0001:
+    elif full >= 0.05 and signs.is_steady and not signs.is_queued and (signs.loss or 0) < _NOTABLE_LOSS:
         # Linux counts only the time with nothing left to send, and a sender that paces itself seldom gets there.
         evidence = "Its send buffer kept filling, while the network showed no queue and no loss."
     elif not sends and (signs.window_used or 0) >= 0.75 and signs.rest_ms >= 2 and not signs.is_queued:
         evidence = f"Its receive window of {format_bytes(signs.window_bytes or 0)} was full."
-    elif signs.steady < 0.5 and (paused := max(stalled, 0 if transfer.cap_bps else idle)) >= _OFTEN:
+    elif not signs.is_steady and (paused := max(stalled, 0 if transfer.cap_bps else idle)) >= _OFTEN:
         evidence, confidence = f"The speed varied, and it paused for {percent(paused)} of the time.", "possible"
     else:
         return None
@@ -143,10 +144,10 @@ def _client_pauses(transfer: Transfer, signs: Signs) -> Finding | None:
 
 
 def _loss(transfer: Transfer, signs: Signs) -> Finding | None:
-    if signs.is_queued and signs.steady >= 0.5:
+    if signs.is_queued and signs.is_steady:
         return None  # a full link drops what TCP sends beyond it
     confidence: Confidence
-    if signs.loss is not None and signs.loss >= 0.0001 and transfer.tcp_info["TotalRetrans"] >= 10:
+    if signs.loss is not None and signs.loss >= _NOTABLE_LOSS and transfer.tcp_info["TotalRetrans"] >= 10:
         # Mathis et al.: what a loss-based TCP reaches. CUBIC does somewhat better, and BBR far better.
         round_trip_s = max(signs.rest_ms + (signs.queue_ms or 0), 0.1) / 1000
         allowed_bps = transfer.tcp_info["SndMSS"] * 8 / round_trip_s * math.sqrt(1.5 / signs.loss)
@@ -175,7 +176,7 @@ def _client_lags(transfer: Transfer, signs: Signs) -> Finding | None:
     """A busy sender's bursts build a short queue too. But a full network delays its kernel as much as its program."""
     answer_ms = signs.answer_ms or 0
     is_slow = answer_ms >= max(10, 2 * (signs.queue_ms or 0))
-    if transfer.direction != "upload" or not is_slow or signs.steady >= 0.5 or (signs.gappy or 0) > 0.1:
+    if transfer.direction != "upload" or not is_slow or signs.is_steady or (signs.gappy or 0) > 0.1:
         return None
     evidence = f"The speed varied, and your browser took {millis(answer_ms)} longer to answer than the network did."
     return Finding("sender", "possible", "Your device seems to be busy", evidence, _CLOSE_TABS)
@@ -184,13 +185,12 @@ def _client_lags(transfer: Transfer, signs: Signs) -> Finding | None:
 def _bottleneck(_: Transfer, signs: Signs) -> Finding | None:
     if not signs.is_queued:
         return None
-    is_steady = signs.steady >= 0.5
     return Finding(
         "bottleneck",
-        "likely" if is_steady else "possible",
-        f"The network was full at about {format_bps(signs.plateau_bps if is_steady else signs.rate_bps)}",
+        "likely" if signs.is_steady else "possible",
+        f"The network was full at about {format_bps(signs.plateau_bps if signs.is_steady else signs.rate_bps)}",
         f"Data queued for {millis(signs.queue_ms or 0)} on the way, and the speed "
-        + ("was steady, as under a set rate limit." if is_steady else "varied, as on Wi-Fi or a shared link."),
+        + ("was steady, as under a set rate limit." if signs.is_steady else "varied, as on Wi-Fi or a shared link."),
         f"Pause other transfers, or use a cable instead of Wi-Fi. If you expected more, {_ASK}.",
     )
 
@@ -200,7 +200,7 @@ def _client_sender(transfer: Transfer, signs: Signs) -> Finding | None:
     if transfer.direction != "upload" or signs.queue_ms is None or signs.gappy is None or signs.gappy > 0.1:
         return None
     evidence = "Hardly a packet went missing, no queue built up, and this server had room for more."
-    if signs.rest_ms >= 5 and signs.steady >= 0.5:
+    if signs.rest_ms >= 5 and signs.is_steady:
         in_flight = format_bytes(signs.plateau_bps / 8 * signs.rest_ms / 1000)
         evidence += f" Your device kept about {in_flight} on the way at a time, which suggests a small send buffer."
     advice = "Close other tabs and programs and try again. If it stays the same, ask your IT support about the device."

@@ -33,6 +33,10 @@ class Signs:
     silent: float | None  # of the samples, those when no data had come for several round trips
 
     @property
+    def is_steady(self) -> bool:
+        return self.steady >= 0.5
+
+    @property
     def is_queued(self) -> bool:
         return self.queue_ms is not None and self.queue_ms >= max(4, 0.2 * self.rest_ms)
 

@@ -94,7 +94,7 @@ export function readForm() {
 }
 
 // False if the form has no way to say all of it.
-export function fillForm({ name = "", paths, settings: given = {}, vary, repeats = "10", ...rest }) {
+export function fillForm({ name = "", paths, settings: given = {}, vary, repeats, ...rest }) {
   const inputs = new Map(settings().map((input) => [input.dataset.setting, input]));
   const named = paths.flat().every((one) => hosts.some((host) => host.name === one));
   if (!vary || !named || Object.keys(rest).length || Object.keys(given).some((key) => !inputs.has(key)) || Object.keys(vary).some((key) => !FACTORS.includes(key))) return false;
@@ -104,7 +104,7 @@ export function fillForm({ name = "", paths, settings: given = {}, vary, repeats
   for (const [key, input] of inputs) input.value = given[key] ?? "";
   byId("fixed").open = Object.keys(given).some((key) => key in SHARED);
   byId("name").value = name;
-  byId("repeats").value = repeats;
+  byId("repeats").value = repeats ?? byId("repeats").defaultValue;
   return true;
 }
 
@@ -114,7 +114,7 @@ async function usePreset(name) {
   const cap = document.querySelector("[data-setting=bandwidth]");
   byId("factors").replaceChildren();
   for (const [key, levels] of Object.entries(vary)) addFactor(key, levels);
-  byId("repeats").value = repeats;
+  byId("repeats").value = repeats ?? byId("repeats").defaultValue;
   // A cap that the user typed stays. One that a preset needed goes with that preset.
   if (cap.value === cap.dataset.preset) cap.value = "";
   cap.dataset.preset = cap.value ? "" : (cap.value = bandwidth ?? "");

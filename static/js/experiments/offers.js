@@ -51,9 +51,9 @@ function spread(levels) {
 const brisk = (offers) => offers.pacing.levels.at(-2) ?? "10Mbps";
 
 export const PRESETS = {
-  "cubic against BBR": () => ({ vary: { congestion: ["cubic", "bbr"] }, repeats: 10 }),
+  "cubic against BBR": () => ({ vary: { congestion: ["cubic", "bbr"] } }),
   "Window × streams": (offers) => ({ vary: { window: spread(offers.window.levels.slice(1, 7)), streams: ["1", "2", "4", "8"] }, repeats: 6 }),
-  "Paced against unpaced": (offers) => ({ vary: { pacing: ["none", offers.pacing.levels.slice(1).at(-1) ?? "10Mbps"] }, repeats: 10 }),
-  "TCP against UDP": (offers) => ({ vary: { protocol: ["tcp", "udp"] }, repeats: 10, bandwidth: offers.bandwidth.levels.length > 2 ? brisk(offers) : "10Mbps" }),
-  "IPv4 against IPv6": () => ({ vary: { ip_version: ["4", "6"] }, repeats: 10 }),
+  "Paced against unpaced": (offers) => ({ vary: { pacing: ["none", offers.pacing.levels.slice(1).at(-1) ?? "10Mbps"] } }),
+  "TCP against UDP": (offers) => ({ vary: { protocol: ["tcp", "udp"] }, bandwidth: offers.bandwidth.levels.length > 2 ? brisk(offers) : "10Mbps" }),
+  "IPv4 against IPv6": () => ({ vary: { ip_version: ["4", "6"] } }),
 };
