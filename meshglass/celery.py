@@ -16,6 +16,7 @@ app = Celery(
         "alerts.findings.confirm_tasks",
         "dashboard.compat.esmond.tasks",
         "probes.experiments.tasks",
+        *(f"dashboard.{app}.tasks" for app in ("reports", "directory")),
         *(f"alerts.{app}.tasks" for app in ("incidents", "delivery", "health")),
     ],
 )

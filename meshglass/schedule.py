@@ -38,6 +38,8 @@ _EVERY_S = {
     "meshglass.adopt_unmatched": 5,
     "meshglass.expire_archivers": 600,
     "meshglass.settle_esmond": 10,
+    "meshglass.mail_reports": 60,
+    "meshglass.read_directories": 60,
 }
 
 # What a beat and the workers must agree on.

@@ -128,7 +128,7 @@ DATABASE_DISK_BYTES = int(_disk_gb) * 10**9
 
 INSTALLED_APPS = ["django.contrib.staticfiles", "django.contrib.postgres", "probes", "alerts", "dashboard"]
 INSTALLED_APPS += ["alerts.incidents", "alerts.maintenance", "alerts.delivery", "alerts.health", "alerts.findings"]
-INSTALLED_APPS += ["alerts.imports", "probes.experiments", "probes.captures"]
+INSTALLED_APPS += ["alerts.imports", "probes.experiments", "probes.captures", "dashboard.reports", "dashboard.directory"]
 INSTALLED_APPS += ["dashboard.compat.maddash", "dashboard.compat.archivers", "dashboard.compat.esmond"]
 INSTALLED_APPS += ["django.contrib.auth", "django.contrib.contenttypes", "django.contrib.sessions"]
 MIDDLEWARE = [

@@ -12,6 +12,7 @@ from dashboard.api import (
     channels,
     comparing,
     confirming,
+    directory,
     experiments,
     findings,
     grids,
@@ -23,6 +24,7 @@ from dashboard.api import (
     names,
     pairs,
     predicting,
+    reports,
     results,
     runs,
     setup,
@@ -40,6 +42,7 @@ for module in (
     *(incidents, maintenance, channels, monitoring, accounts, admin, setup, imports),
     *(findings, confirming, topology, names),
     *(experiments, comparing, predicting, captures),
+    *(reports, directory),
 ):
     api.add_router("", module.router)
 

@@ -12,6 +12,7 @@ from meshglass.cli import (
     confirm,
     demo,
     diagnose,
+    directory,
     doctor,
     experiments,
     history,
@@ -24,6 +25,7 @@ from meshglass.cli import (
     nagios,
     names,
     predict,
+    reports,
     responder,
     run,
     serving,
@@ -51,7 +53,7 @@ for command in (
         for command in part.commands
     ),
     *(command for part in (stored_findings, confirm, madalert, names) for command in part.commands),
-    *(command for part in (experiments, comparing, predict) for command in part.commands),
+    *(command for part in (experiments, comparing, predict, reports, directory) for command in part.commands),
 ):
     meshglass.add_command(command)
 

@@ -9,6 +9,7 @@ from probes.addresses import canonical, is_loopback
 from probes.mesh.limits import Limits as Limits
 from probes.mesh.limits import Reference
 from probes.mesh.maddash import Maddash
+from probes.mesh.routers import Router
 from probes.results import IpVersion, Kind, Protocol
 
 IPV6_SUFFIX = "-v6"
@@ -32,6 +33,7 @@ class Host(Struct, frozen=True, kw_only=True):
     region: str | None = None
     perfsonar: bool = False  # it has no agent, but runs tests by itself and sends us the results
     aliases: tuple[str, ...] = ()  # other names and addresses in results from perfSONAR; never probed
+    location: tuple[float, float] | None = None  # latitude and longitude, in degrees
 
     def address(self, ip_version: IpVersion) -> str:
         address = self.ipv4 if ip_version == 4 else self.ipv6
@@ -290,6 +292,7 @@ class Mesh(Struct, frozen=True):
     simulated: bool = False  # its results are generated, and whatever shows them says so
     confirming: Confirming = Confirming()
     maddash: Maddash = Maddash()
+    routers: dict[str, Router] = {}
 
     @property
     def check_in_s(self) -> float:
