@@ -82,6 +82,7 @@ def _hosts() -> dict[str, Any]:
             if site.code in _IPV6:
                 host["address6"] = built.address(name, 6)
             host |= {"label": site.city + " DTN" * (name != site.code), "site": site.city, "region": site.region}
+            host["location"] = [site.latitude, site.longitude]
             host["capacity"] = f"{built.hosts[name].capacity_bps / 1e9:g}Gbps"
             hosts[name] = host | ({"agent": False} if name == _NO_AGENT else {})
     return hosts

@@ -5,12 +5,14 @@ from typing import Any
 
 from probes.addresses import ip_version_of, is_host_name, literal
 from probes.mesh.document import Value
+from probes.mesh.locations import Location, parse_location
 from probes.mesh.model import Host
-from probes.units import parse_bps
+from probes.units import UnitError, parse_bps
 
 MAX_HOSTS = 1000
 _PORTS = ("owamp_port", "twamp_port", "iperf3_port")
-_KEYS = ["address", "address6", "aliases", "label", "site", "region", "local", "agent", "machine", "capacity", *_PORTS]
+_LABELS = ("label", "site", "region", "machine")
+_KEYS = ["address", "address6", "aliases", *_LABELS, "location", "local", "agent", "capacity", *_PORTS]
 
 
 def named_entries(section: Value, limit: int) -> dict[str, Value]:
@@ -56,7 +58,7 @@ def read_members(value: Value, hosts: dict[str, Host]) -> tuple[str, ...]:
 def _read_host(name: str, value: Value) -> Host:
     settings = value.settings(_KEYS) if value.is_mapping else {"address": value}
     fields: dict[str, Any] = {"label": name} | _read_addresses(value, settings)
-    fields |= {key: read_label(settings[key]) for key in ("label", "site", "region", "machine") if key in settings}
+    fields |= {key: read_label(settings[key]) for key in _LABELS if key in settings}
     if "agent" in settings and settings["agent"].text().lower() == "perfsonar":
         fields |= {"agent": False, "perfsonar": True}
     fields |= {key: settings[key].flag() for key in ("local", "agent") if key in settings and key not in fields}
@@ -65,12 +67,25 @@ def _read_host(name: str, value: Value) -> Host:
     fields |= {key: settings[key].count(1, 65535) for key in _PORTS if key in settings}
     if "capacity" in settings:
         fields["capacity_bps"] = read_capacity(settings["capacity"])
+    if "location" in settings:
+        fields["location"] = _read_location(settings["location"])
     host = Host(name=name, **fields)
     if host.local and not host.agent:
         settings["local"].fail(
             "`local: true` starts an agent, but `agent` says that there is none. Remove one of them."
         )
     return host
+
+
+def _read_location(value: Value) -> Location:
+    parts = value.items()
+    if value.is_mapping:
+        named = value.settings(["latitude", "longitude"])
+        parts = [named[key] for key in ("latitude", "longitude") if key in named]
+    try:
+        return parse_location(", ".join(part.text() for part in parts))
+    except UnitError as error:
+        value.fail(str(error))
 
 
 def _read_addresses(host: Value, settings: dict[str, Value]) -> dict[str, str]:

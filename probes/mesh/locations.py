@@ -1,0 +1,23 @@
+"""A place on Earth, as people write one."""
+
+import re
+
+from probes.units import UnitError
+
+Location = tuple[float, float]  # latitude and longitude, in degrees
+
+_DEGREES = r"([-+]?\d{1,3}(?:\.\d{0,20})?) ?°? ?"
+_PAIR = re.compile(rf"{_DEGREES}([NS]?)(?: ?[,;] ?| ){_DEGREES}([EW]?)", re.IGNORECASE | re.ASCII)
+
+
+def parse_location(text: str) -> Location:
+    """`52.37, -4.9` or `52.37 N 4.9 W`."""
+    match = _PAIR.fullmatch(" ".join(text.replace("\N{MINUS SIGN}", "-").split()))
+    if not match or any(match[n].startswith("-") and match[n + 1] for n in (1, 3)):
+        raise UnitError(f"'{text[:60]}' is not a location. Write latitude and longitude in degrees, like 52.37, 4.90.")
+    latitude, longitude = (float(match[n]) * (-1 if match[n + 1].upper() in ("S", "W") else 1) for n in (1, 3))
+    if abs(latitude) > 90:
+        raise UnitError(f"latitude {latitude:g} is out of range. It comes first, and is -90 to 90.")
+    if abs(longitude) > 180:
+        raise UnitError(f"longitude {longitude:g} is out of range. Use -180 to 180.")
+    return latitude, longitude
