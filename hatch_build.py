@@ -13,6 +13,7 @@ BROWSER_FILES = {
     "@kurkle/color": ["LICENSE"],  # Chart.js bundles it
     "chartjs-plugin-annotation": ["dist/chartjs-plugin-annotation.min.js", "LICENSE.md"],
     "luxon": ["build/global/luxon.min.js", "build/global/luxon.min.js.map", "LICENSE.md"],
+    "world-atlas": ["countries-110m.json", "countries-50m.json", "LICENSE"],
 }
 
 

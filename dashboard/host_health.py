@@ -8,10 +8,11 @@ from typing import Any
 from alerts import explain
 from alerts.cells import WORST_FIRST, Cell, read_cells
 from alerts.snapshot import snapshot
+from dashboard.directory.own import entry_of, shadowed
 from probes.catalog import Catalog
 from probes.mesh import model
 from probes.models import Host
-from probes.units import format_bps, format_seconds, plain
+from probes.units import format_seconds, plain
 
 _MOST_EXPLAINED = 5
 _MARKS = {
@@ -46,10 +47,11 @@ def tally(counts: Counter[str]) -> list[Mark]:
 def vitals(host: model.Host, agent: Host, check_in_s: float, now: datetime) -> dict[str, Any]:
     """What a silent agent last said of itself is never shown as good."""
     facts, silent = agent.facts or {}, agent.is_silent(now, check_in_s)
+    known = {"host": host, "entry": entry_of(host, agent), "problems": []}
     if not host.agent:
-        return {"host": host, "problems": []}
+        return known
     if agent.last_seen is None:
-        return {"host": host, "agent": Mark("pending", "Not joined"), "problems": []}
+        return known | {"agent": Mark("pending", "Not joined")}
     age_s = max(0, round((now - agent.last_seen).total_seconds()))
     clock = None
     if (synchronised := facts.get("clock_synchronised")) is not None:
@@ -57,15 +59,11 @@ def vitals(host: model.Host, agent: Host, check_in_s: float, now: datetime) -> d
         good = "Synchronised" if error_ms is None else f"± {plain(error_ms, 2)} ms"
         state = "stale" if silent else "ok" if synchronised else "warning"
         clock = Mark(state, good if synchronised else "Not synchronised")
-    interfaces = facts.get("interfaces", ())
-    speed_bps = max((one["speed_bps"] or 0 for one in interfaces), default=0)
-    return {
-        "host": host,
+    return known | {
         "agent": Mark("stale", "Silent") if silent else Mark("warning" if agent.problem else "ok", "Checking in"),
         "heard": f"{format_seconds(age_s if age_s < 120 else age_s - age_s % (60 if age_s < 7200 else 3600))} ago",
         "clock": clock,
-        "speed": format_bps(speed_bps) if speed_bps else "",
-        "mtu": min((one["mtu"] for one in interfaces if one["mtu"]), default=None),
+        "shadowed": shadowed(host, agent),
         "problems": [agent.problem] if agent.problem else [],
     }
 

@@ -54,7 +54,11 @@ _HOST = [
     Field("label", "Label", "Shown on grids, in place of the name"),
     Field("site", "Site", "Joins the hosts of one place"),
     Field("region", "Region", "Groups sites on large grids"),
+    Field("location", "Location", "Latitude and longitude, like 52.37, 4.90"),
+    Field("communities", "Communities", "With commas, like LHCONE, SKA"),
+    Field("services", "Open services", "That anyone may test to, like owamp:8861, iperf3"),
     Field("agent", "Runs an agent", "No: its peers measure it", _YES_NO | {"perfsonar": "No, it runs perfSONAR"}),
+    Field("guest", "Another site's host", "Yes: no agent, and only in tests that name it", _YES_NO, more=True),
     Field("local", "On the centre's machine", "Then meshglass up runs its agent", _YES_NO, more=True),
     Field("capacity", "Capacity", "Like 10Gbps", more=True),
     Field("machine", "Machine", "Hosts of one machine take turns", more=True),
@@ -137,6 +141,10 @@ def fields_for(file: MeshFile, section: Section, name: str | None) -> list[Field
     values["shape"] = next((key for key in ("mesh", "pairs") if key in values), "ends")
     for key in values.keys() & NESTED_KEYS:
         values[key] = "\n".join(f"- {flow(item)}" for item in listed(values[key]))
+    if section == "hosts" and name is not None:
+        host = file.mesh.hosts[name]
+        for key in values.keys() & {"location", "communities", "services"}:
+            values[key] = ", ".join(map(str, getattr(host, key)))
     if section == "grids" and name is not None:
         values |= {"test": file.mesh.grids[name].test, "metric": file.mesh.grids[name].metric}
     fields = {

@@ -35,6 +35,8 @@ class Facts(Struct, frozen=True, kw_only=True):
 
     kernel: Text | None = None
     cpus: Whole | None = None
+    processor: Text | None = None
+    memory_bytes: Whole | None = None
     load: Amount | None = None  # one-minute load average
     interfaces: Annotated[tuple[Interface, ...], Meta(max_length=64)] = ()  # those with the host's mesh addresses
     tcp_read_max_bytes: Whole | None = None  # the most that autotuning may use

@@ -10,6 +10,8 @@ from ninja import Router
 from alerts.cells import NotFound
 from dashboard.api.simulated import labelled
 from dashboard.api.wire import reply
+from dashboard.directory.commands import agent_ways, open_ways
+from dashboard.directory.own import entry_of
 from probes.catalog import Catalog, current_catalog
 from probes.mesh.model import Mesh
 from probes.models import Host, HostEvent
@@ -19,11 +21,12 @@ from probes.text import unknown
 router = Router(tags=["hosts"])
 
 _MOST_EVENTS = 100
+_FROM_THE_MESH = ("name", "label", "site", "region", "ipv4", "ipv6", "agent", "location", "communities", "guest")
 
 
 def _summary(agent: Host, mesh: Mesh, now: datetime) -> dict[str, Any]:
     host = mesh.hosts[agent.name]
-    return {field: getattr(host, field) for field in ("name", "label", "site", "region", "ipv4", "ipv6", "agent")} | {
+    return {field: getattr(host, field) for field in _FROM_THE_MESH} | {
         "local": host.runs_beside_centre,
         "online": agent.last_seen is not None and not agent.is_silent(now, mesh.check_in_s),
         "last_seen": agent.last_seen,
@@ -63,7 +66,10 @@ def host_in_full(catalog: Catalog, name: str, now: datetime) -> dict[str, Any]:
         raise NotFound(unknown("host", name, catalog.mesh.hosts))
     agents = Host.objects.in_bulk(catalog.mesh.hosts, field_name="name")
     events = HostEvent.objects.filter(host=agents[name]).order_by("-id").values("time", "fact", "old", "new")
-    details = {"facts": agents[name].facts, "events": list(events[:_MOST_EVENTS])}
+    details: dict[str, Any] = {"facts": agents[name].facts, "events": list(events[:_MOST_EVENTS])}
+    entry = entry_of(host := catalog.mesh.hosts[name], agents[name])
+    details |= {"services": entry.services, "hardware": entry.hardware}
+    details |= {"commands": open_ways(entry), "agent_commands": agent_ways(host, catalog.mesh)}
     return _summary(agents[name], catalog.mesh, now) | details | {"paths": _paths(catalog, agents, name, now)}
 
 
@@ -77,5 +83,5 @@ def list_hosts(request: HttpRequest) -> HttpResponse:
 
 @router.get("hosts/{name}")
 def get_host(request: HttpRequest, name: str) -> HttpResponse:
-    """One host, with its facts, their changes, and the round trip and capacity of each of its paths."""
+    """One host, with its facts, their changes, commands to test to it, and each path's round trip and capacity."""
     return reply(labelled(host_in_full(current_catalog(), name, timezone.now())))

@@ -1,18 +1,24 @@
-"""The calendar, the list of hosts, and a page for each."""
+"""The calendar, the directory of hosts, and a page for each."""
 
 from datetime import datetime
 from typing import Any
 from urllib.parse import urlsplit
 
 import msgspec
+from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.urls import URLPattern, path
 from django.utils import timezone
 from django.views.decorators.http import require_safe
 
 from alerts.incidents.search import in_state, touching
+from dashboard.api.directory import far_summary
 from dashboard.api.hosts import host_in_full
 from dashboard.api.runs import calendar_span, calendars
+from dashboard.directory.models import Source
+from dashboard.directory.offers import by_address
+from dashboard.directory.paths import on_the_map
+from dashboard.directory.search import PAGE, Search, communities
 from dashboard.host_health import Mark, paths_of, states_by_host, tally, vitals
 from dashboard.joining import centre_url
 from dashboard.views.pages import page
@@ -22,6 +28,7 @@ from probes.catalog import Catalog, current_catalog
 from probes.facts import ASKS_FOR_ECN, Allowance, Facts
 from probes.inventory import flattened
 from probes.mesh.model import ThroughputSpec
+from probes.mesh.services import USUAL_PORTS
 from probes.models import Host
 from probes.units import format_bps, format_seconds, plain
 
@@ -31,6 +38,7 @@ _MOST_PEERS_NAMED = 4
 _MOST_INCIDENTS = 20
 _FACT_NAMES = {
     "cpus": "CPUs",
+    "memory_bytes": "memory",
     "tcp_read_max_bytes": "TCP receive buffer, most",
     "tcp_write_max_bytes": "TCP send buffer, most",
     "socket_read_max_bytes": "socket receive buffer, most",
@@ -62,7 +70,7 @@ def _fact_value(key: str, value: Any) -> str:
     if key.endswith("_bps"):
         return format_bps(value)
     if key.endswith("_bytes"):
-        return f"{plain(value / 2**20, 3)} MiB"
+        return f"{plain(value / 2**30, 3)} GiB" if key == "memory_bytes" else f"{plain(value / 2**20, 3)} MiB"
     return f"{plain(value, 3)}{' ms' if key.endswith('_ms') else ''}" if isinstance(value, float) else str(value)
 
 
@@ -116,9 +124,7 @@ def calendar(request: HttpRequest) -> HttpResponse:
     return page(request, "calendar.html", catalog, unbooked=len(hosts) - len(shown["strips"]), **shown)
 
 
-@require_safe
-def hosts(request: HttpRequest) -> HttpResponse:
-    catalog, now = current_catalog(), timezone.now()
+def _rows(catalog: Catalog, now: datetime) -> dict[str, dict[str, Any]]:
     mesh, counts = catalog.mesh, states_by_host(catalog, now.timestamp())
     agents = Host.objects.in_bulk(mesh.hosts, field_name="name")
     rows = {name: vitals(one, agents[name], mesh.check_in_s, now) for name, one in mesh.hosts.items()}
@@ -126,10 +132,46 @@ def hosts(request: HttpRequest) -> HttpResponse:
         for name in rows.keys() & incident["hosts"]:
             rows[name].setdefault("incidents", []).append(incident)
     for name, row in rows.items():
-        row["paths"] = tally(counts[name])
-        unsound = any(row.get(key) and row[key].state != "ok" for key in ("agent", "clock"))
-        row["troubled"] = unsound or "incidents" in row
-    return page(request, "hosts.html", catalog, rows=rows.values(), troubled=sum(r["troubled"] for r in rows.values()))
+        row["paths"], host = tally(counts[name]), mesh.hosts[name]
+        row["runs"] = "" if host.agent else "perfSONAR" if host.perfsonar else "Guest" if host.guest else "No agent"
+        marks = [row[key] for key in ("agent", "clock") if row.get(key)]
+        row["troubled"] = any(mark.state != "ok" for mark in marks) or "incidents" in row or bool(row.get("shadowed"))
+        incidents = [one["summary"] for one in row.get("incidents", ())]
+        row["words"] = " ".join([row["runs"], *(mark.text for mark in marks), *row["problems"], *incidents])
+    return rows
+
+
+def _far_rows(request: HttpRequest, catalog: Catalog, search: Search, now: datetime) -> dict[str, Any]:
+    """A page of the other sites' hosts. Nothing is known of their problems."""
+    hosts, known = search.far_hosts(now), by_address(catalog.mesh)
+    shown = Paginator(hosts.none() if "problems" in request.GET else hosts, PAGE).get_page(request.GET.get("page"))
+    return {"far": [(host.entry, far_summary(host, known, now)) for host in shown], "far_page": shown}
+
+
+@require_safe
+def hosts(request: HttpRequest) -> HttpResponse:
+    catalog, now, asked = current_catalog(), timezone.now(), request.GET
+    search = Search.of(*(asked.get(key, "") for key in ("q", "community", "service", "source")))
+    rows, grid = _rows(catalog, now), catalog.mesh.grids.get(asked.get("grid", ""))
+    found = {
+        name: row
+        for name, row in rows.items()
+        if search.finds(row["entry"], row["words"]) and (row["troubled"] or "problems" not in asked)
+    }
+    return page(
+        request,
+        "hosts.html",
+        catalog,
+        rows=found.values(),
+        troubled=sum(row["troubled"] for row in rows.values()),
+        search=search,
+        communities=communities(row["entry"] for row in rows.values()),
+        services=list(USUAL_PORTS),
+        sources=list(Source.objects.order_by("name").values_list("name", flat=True)),
+        drawn=on_the_map(catalog, [grid] if grid else list(catalog.mesh.grids.values()), found, now.timestamp()),
+        unplaced=sum(not host.location for host in catalog.mesh.hosts.values()),
+        **_far_rows(request, catalog, search, now),
+    )
 
 
 def _advice(about: dict[str, Any]) -> list[doctor.Finding]:

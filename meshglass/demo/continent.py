@@ -56,6 +56,12 @@ _SILENT = ("border.edi", "core.bru")
 _TWO_HOSTS = ("ams", "gva", "lon", "zag")  # one for latency, and one for throughput
 _IPV6 = ("ams", "lon", "par", "sto", "hel", "fra", "gva", "prg", "mad", "mil")
 _NO_AGENT = "osl"
+_BEACONS = ("ams", "gva", "lon", _NO_AGENT)
+_COMMUNITIES = {
+    "Physics": ("ams", "gva", "lon", "ham", "prg", "mil", "mad"),
+    "Astronomy": ("ams", "edi", "sto", "mad", "rom", "waw"),
+    "Climate": ("ham", "osl", "hel", "bcn", "ath"),
+}
 
 
 def bulk_host(code: str) -> str:
@@ -83,6 +89,10 @@ def _hosts() -> dict[str, Any]:
                 host["address6"] = built.address(name, 6)
             host |= {"label": site.city + " DTN" * (name != site.code), "site": site.city, "region": site.region}
             host["location"] = [site.latitude, site.longitude]
+            if communities := [word for word, codes in _COMMUNITIES.items() if site.code in codes]:
+                host["communities"] = communities
+            if site.code in _BEACONS and name == site.code:
+                host["services"] = ["owamp", "twamp"] if name == _NO_AGENT else ["owamp:8861", "twamp:8862"]
             host["capacity"] = f"{built.hosts[name].capacity_bps / 1e9:g}Gbps"
             hosts[name] = host | ({"agent": False} if name == _NO_AGENT else {})
     return hosts

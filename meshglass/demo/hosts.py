@@ -25,6 +25,8 @@ def facts(world: World, name: str, time: float) -> Facts:
     return Facts(
         kernel=f"6.{12 if upgraded else 6}.0-simulated",
         cpus=cpus,
+        processor="Simulated processor",
+        memory_bytes=cpus * 4 * 2**30,
         load=round(0.05 + 0.4 * noise.fraction(name, time // 60) + cpus * ("cpu-limited" in active), 2),
         interfaces=(Interface("eth0", host.capacity_bps, host.mtu),),
         tcp_read_max_bytes=buffer_bytes,

@@ -48,6 +48,8 @@ def survey(addresses: Sequence[str] = (), permits: Sequence[str] = ()) -> Facts:
     return Facts(
         kernel=_clean(os.uname().release),
         cpus=len(os.sched_getaffinity(0)),
+        processor=_processor(),
+        memory_bytes=os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"),
         load=_load(),
         interfaces=_interfaces(addresses),
         tcp_read_max_bytes=sysctl_number("net.ipv4.tcp_rmem"),
@@ -112,6 +114,15 @@ def sysctl_number(name: str) -> int | None:
 
 def _clean(text: str) -> str:
     return "".join(character if character.isprintable() else "?" for character in text)[:_LONGEST_TEXT]
+
+
+@lru_cache(maxsize=1)  # the kernel asks every core for its speed, which would disturb a test
+def _processor() -> str | None:
+    try:
+        found = re.search(r"^model name\s*: *(.+)", Path("/proc/cpuinfo").read_text(errors="replace"), re.MULTILINE)
+    except OSError:
+        return None
+    return _clean(" ".join(found[1].split())) if found else None
 
 
 def _load() -> float | None:

@@ -6,11 +6,13 @@ from typing import Any, Literal, get_args
 from probes.errors import MeshglassError
 from probes.mesh import document
 from probes.mesh.draft import with_defaults
+from probes.mesh.foreign.names import as_name
 from probes.mesh.gridreader import read_grids
 from probes.mesh.hostreader import read_hosts
 from probes.mesh.limits import LEVELS
 from probes.mesh.model import IPV6_SUFFIX, Mesh
 from probes.mesh.rewrite import as_data, dump, rewrite
+from probes.mesh.specreader import KIND_OF_TOOL
 from probes.mesh.testreader import read_tests
 from probes.text import unknown, unpasted
 
@@ -18,6 +20,8 @@ Section = Literal["hosts", "tests", "grids", "dashboards"]
 Settings = Mapping[str, str | list[str] | None]
 
 NESTED_KEYS = ("pairs", "exclude", "overrides")  # given as YAML
+_TESTING_KEYS = ("join", "new_test", "new_test_from")
+_BOTH_WAYS = ("latency", "throughput")  # one agent can measure these in either direction
 
 
 def _key(entry: Mapping[str, Any], ours: str) -> str:
@@ -81,7 +85,14 @@ class MeshFile:
         self.data[_key(self.data, section)] = self.section(section) | dict(entries)
 
     def change(self, section: Section, name: str, settings: Settings, *, new: bool) -> None:
-        """An empty setting is removed."""
+        """An empty setting is removed. A host's `join`, `new_test` and `new_test_from` change tests instead."""
+        if section == "hosts" and settings.keys() & _TESTING_KEYS:
+            self.change(section, name, {k: v for k, v in settings.items() if k not in _TESTING_KEYS}, new=new)
+            for test in listed(settings.get("join")):
+                self._join(name, test)
+            for tool in listed(settings.get("new_test")):
+                self._start_test(name, tool, listed(settings.get("new_test_from")))
+            return
         if new and (taken := resolve(name, dict.fromkeys(self.names(section)))) in self.names(section):
             raise document.MeshError("mesh", 1, f"{section}.{name}", f"there is already a {section[:-1]} '{taken}'.")
         entry = {} if new else self.entry(section, name)
@@ -100,6 +111,28 @@ class MeshFile:
         stays_short = len(entry) == 1 and not isinstance(self.section(section).get(name), dict)
         short = stays_short and (entry.get("address") if section == "hosts" else entry.get("grids"))
         self.put(section, {name: short if short and section in ("hosts", "dashboards") else entry})
+
+    def _join(self, host: str, test: str) -> None:
+        """As one more member, or one more destination."""
+        entry = self.entry("tests", test := resolve(test, self.section("tests")))
+        key = next(_key(entry, key) for key in ("mesh", "to", "pairs") if _key(entry, key) in entry)
+        added: list[Any] = [host]
+        if document.our_key(key) == "pairs":
+            sources = self.mesh.tests[test].sources
+            added = [[one, host] for one in sources if one != host and not self.mesh.hosts[one].guest]
+        entry[key] = listed(entry[key]) + [one for one in added if one not in listed(entry[key])]
+        self.put("tests", {test: entry})
+
+    def _start_test(self, host: str, tool: str, sources: list[str]) -> None:
+        if tool not in KIND_OF_TOOL:
+            raise MeshglassError(unknown("tool", tool, KIND_OF_TOOL))
+        if not sources:
+            raise MeshglassError("choose one host at least to test from")
+        kind = KIND_OF_TOOL[tool]
+        entry = {"kind": kind, "tool": tool, "from": sources, "to": [host]}
+        entry |= {"direction": "both"} if kind in _BOTH_WAYS else {}
+        entry |= {"dscp": "scavenger"} if kind == "throughput" else {}
+        self.put("tests", {as_name(f"{tool}-{host}", self.mesh.tests): entry})
 
     def _value(self, path: str, key: str, value: str | list[str] | None) -> Any:
         if not isinstance(value, str) or not (value := value.strip()):

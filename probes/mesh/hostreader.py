@@ -7,12 +7,17 @@ from probes.addresses import ip_version_of, is_host_name, literal
 from probes.mesh.document import Value
 from probes.mesh.locations import Location, parse_location
 from probes.mesh.model import Host
+from probes.mesh.services import USUAL_PORTS, Service, by_port_key
+from probes.text import unknown
 from probes.units import UnitError, parse_bps
 
 MAX_HOSTS = 1000
+MAX_COMMUNITIES = 30
 _PORTS = ("owamp_port", "twamp_port", "iperf3_port")
 _LABELS = ("label", "site", "region", "machine")
-_KEYS = ["address", "address6", "aliases", *_LABELS, "location", "local", "agent", "capacity", *_PORTS]
+_FLAGS = ("local", "agent", "guest")
+_KEYS = ["address", "address6", "aliases", *_LABELS, *_FLAGS, "capacity", *_PORTS]
+_KEYS += ["location", "communities", "services"]
 
 
 def named_entries(section: Value, limit: int) -> dict[str, Value]:
@@ -46,13 +51,16 @@ def read_hosts(section: Value) -> dict[str, Host]:
 
 
 def read_members(value: Value, hosts: dict[str, Host]) -> tuple[str, ...]:
-    """`all`, one host or a list of hosts."""
+    """`all`, one host or a list of hosts. A test's `all` leaves out guests, so that none gets traffic unasked."""
     items = value.items()
     if not items:
         value.fail("the list is empty. Name some hosts, or write `all`.")
-    if len(items) == 1 and (word := items[0].text()).lower() == "all" and word not in hosts:
-        return tuple(hosts)
-    return tuple(dict.fromkeys(item.choice("host", hosts) for item in items))
+    named = [item for item in items if (word := item.text()).lower() != "all" or word in hosts]
+    members = [item.choice("host", hosts) for item in named]
+    if len(named) < len(items):
+        is_test = value.key.lower().startswith("tests.")
+        members = [name for name, host in hosts.items() if not (is_test and host.guest)] + members
+    return tuple(dict.fromkeys(members))
 
 
 def _read_host(name: str, value: Value) -> Host:
@@ -61,7 +69,8 @@ def _read_host(name: str, value: Value) -> Host:
     fields |= {key: read_label(settings[key]) for key in _LABELS if key in settings}
     if "agent" in settings and settings["agent"].text().lower() == "perfsonar":
         fields |= {"agent": False, "perfsonar": True}
-    fields |= {key: settings[key].flag() for key in ("local", "agent") if key in settings and key not in fields}
+    fields |= {key: settings[key].flag() for key in _FLAGS if key in settings and key not in fields}
+    fields.setdefault("agent", not fields.get("guest"))
     if "aliases" in settings:
         fields["aliases"] = tuple(dict.fromkeys(map(_read_address, settings["aliases"].items())))
     fields |= {key: settings[key].count(1, 65535) for key in _PORTS if key in settings}
@@ -69,7 +78,14 @@ def _read_host(name: str, value: Value) -> Host:
         fields["capacity_bps"] = read_capacity(settings["capacity"])
     if "location" in settings:
         fields["location"] = _read_location(settings["location"])
+    if "communities" in settings:
+        fields["communities"] = _read_communities(settings["communities"])
+    if "services" in settings:
+        services = _read_services(settings["services"])
+        fields |= {"services": services} if fields["agent"] else _with_ports(services, fields, settings["services"])
     host = Host(name=name, **fields)
+    if host.local and "agent" not in settings and host.guest:
+        settings["local"].fail("a guest is another site's host, so it cannot be local. Remove one of them.")
     if host.local and not host.agent:
         settings["local"].fail(
             "`local: true` starts an agent, but `agent` says that there is none. Remove one of them."
@@ -86,6 +102,49 @@ def _read_location(value: Value) -> Location:
         return parse_location(", ".join(part.text() for part in parts))
     except UnitError as error:
         value.fail(str(error))
+
+
+def _read_communities(value: Value) -> tuple[str, ...]:
+    """A list, or one line with commas."""
+    words = (" ".join(word.split()) for item in value.items() for word in item.text(4000).split(","))
+    communities = tuple(dict.fromkeys(filter(None, words)))
+    if len(communities) > MAX_COMMUNITIES or any(len(word) > 100 or not word.isprintable() for word in communities):
+        value.fail(f"give at most {MAX_COMMUNITIES} communities, each of up to 100 printable characters.")
+    return communities
+
+
+def _read_services(value: Value) -> tuple[Service, ...]:
+    """With a space after its colon, `owamp: 8861` is a mapping to YAML."""
+    words = []
+    for item in value.items():
+        if item.is_mapping:
+            words += [f"{kind}:{'' if port.is_empty else port.text()}" for kind, port in item.entries().items()]
+        else:
+            words += item.text().split(",")
+    services: dict[str, Service] = {}
+    for word in filter(str.strip, words):
+        kind, _, port = (part.strip() for part in word.lower().partition(":"))
+        if kind not in USUAL_PORTS:
+            value.fail(unknown("service", kind, USUAL_PORTS))
+        if port and not (port.isascii() and port.isdecimal() and 0 < int(port) < 65536):
+            value.fail(f"'{port}' is not a port. Write it like {kind}:8861.")
+        if not port and USUAL_PORTS[kind] is None:
+            value.fail(f"{kind} has no usual port. Write it like {kind}:8080.")
+        if kind in services:
+            value.fail(f"{kind} is given twice. Remove one.")
+        services[kind] = Service(kind, int(port) if port else None)
+    return tuple(services.values())
+
+
+def _with_ports(services: tuple[Service, ...], fields: dict[str, Any], value: Value) -> dict[str, Any]:
+    """With no agent, tests use a host's services, so a port that is given in either way serves for both."""
+    leading = by_port_key(services)
+    for key, service in leading.items():
+        if service.port and fields.get(key, service.port) != service.port:
+            value.fail(f"{service} is not at the port that `{key}` gives. Remove one of the two ports.")
+    ports = {key: service.port or fields.get(key) for key, service in leading.items()}
+    placed = {service: Service(service.kind, ports[key]) for key, service in leading.items()}
+    return ports | {"services": tuple(placed.get(service, service) for service in services)}
 
 
 def _read_addresses(host: Value, settings: dict[str, Value]) -> dict[str, str]:

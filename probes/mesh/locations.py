@@ -21,3 +21,13 @@ def parse_location(text: str) -> Location:
     if abs(longitude) > 180:
         raise UnitError(f"longitude {longitude:g} is out of range. Use -180 to 180.")
     return latitude, longitude
+
+
+def stated_location(latitude: object, longitude: object) -> Location | None:
+    """From another tool's two fields, if they make sense. Those left at 0, 0 were never filled in."""
+    parts = [f"{one:.6f}" if isinstance(one, float) else str(one)[:40] for one in (latitude, longitude)]
+    try:
+        location = parse_location(", ".join(parts))
+    except UnitError:
+        return None
+    return location if any(location) else None

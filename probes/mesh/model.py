@@ -10,6 +10,7 @@ from probes.mesh.limits import Limits as Limits
 from probes.mesh.limits import Reference
 from probes.mesh.maddash import Maddash
 from probes.mesh.routers import Router
+from probes.mesh.services import Service
 from probes.results import IpVersion, Kind, Protocol
 
 IPV6_SUFFIX = "-v6"
@@ -34,6 +35,9 @@ class Host(Struct, frozen=True, kw_only=True):
     perfsonar: bool = False  # it has no agent, but runs tests by itself and sends us the results
     aliases: tuple[str, ...] = ()  # other names and addresses in results from perfSONAR; never probed
     location: tuple[float, float] | None = None  # latitude and longitude, in degrees
+    communities: tuple[str, ...] = ()
+    services: tuple[Service, ...] = ()  # open to anyone, unlike its agent's
+    guest: bool = False  # another site's: only in the tests that name it, and never published
 
     def address(self, ip_version: IpVersion) -> str:
         address = self.ipv4 if ip_version == 4 else self.ipv6
@@ -50,6 +54,10 @@ class Host(Struct, frozen=True, kw_only=True):
         return tuple(
             (getattr(self, field), version) for version, field in _ADDRESS_FIELDS.items() if getattr(self, field)
         )
+
+    @property
+    def ip_versions(self) -> set[int]:
+        return {version for _, version in self.addresses_by_version}
 
     @property
     def runs_beside_centre(self) -> bool:
@@ -299,10 +307,17 @@ class Mesh(Struct, frozen=True):
         """How often agents call in: often enough that the quickest test never looks stale."""
         return min([10.0, *(test.every_s / 3 for test in self.tests.values())])
 
+    def pairs(self, test: Test) -> Iterator[tuple[str, str]]:
+        """Less those of a guest that nobody could measure, such as the route from it."""
+        guests = {name for name, host in self.hosts.items() if host.guest}
+        if not guests:
+            return test.pairs()
+        return (pair for pair in test.pairs() if guests.isdisjoint(pair) or self.is_measured(test.kind, *pair))
+
     def paths(self, test: Test) -> list[Path]:
         """The test's pairs whose ends share an address family."""
         paths = []
-        for source, dest in test.pairs():
+        for source, dest in self.pairs(test):
             one, other = self.hosts[source], self.hosts[dest]
             if test.ip_version != 6 and one.ipv4 and other.ipv4:
                 paths.append(Path(source, dest, 4))

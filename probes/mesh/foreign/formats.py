@@ -77,7 +77,7 @@ def load(text: str, file: str, repeated: list[str] | None = None) -> Any:
     text = unpasted(text)
     if len(text) > MAX_FOREIGN_BYTES:
         raise ForeignError(file, "", f"this is larger than the limit of {MAX_FOREIGN_BYTES:,} bytes", "too_large")
-    read = _json if _body(text).startswith(("{", "[")) else _yaml
+    read = read_json if _body(text).startswith(("{", "[")) else _yaml
     return _bounded(read(text, file, [] if repeated is None else repeated), file)
 
 
@@ -85,7 +85,9 @@ def _twice(keys: Iterable[str]) -> list[str]:
     return [key for key, count in Counter(keys).items() if count > 1 and not key.startswith("#")]
 
 
-def _json(text: str, file: str, repeated: list[str]) -> Any:
+def read_json(text: str, file: str, repeated: list[str]) -> Any:
+    """With comments and trailing commas allowed."""
+
     def as_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         if len(made := dict(pairs)) < len(pairs):
             repeated.extend(_twice(key for key, _ in pairs))

@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from probes.mesh.foreign.node import Derived, Node, Where, root
-from probes.mesh.foreign.psconfig.template import MAX_ADDRESSES, ONLY_PERFSONAR, UNSHOWN, read_address
+from probes.mesh.foreign.psconfig.template import MAX_ADDRESSES, ONLY_PERFSONAR, UNSHOWN, read_address, read_location
 from probes.mesh.foreign.translation import Entry, Translation
+from probes.mesh.locations import Location
 from probes.units import plain
 
 _CLASS, _MOST_TAGS = "host_class::", 100
@@ -67,8 +68,8 @@ def as_template(data: dict[str, Any], file: str, into: Translation) -> dict[str,
     top = root(data, file)
     top.expect_keys((*_HOLDER_KEYS, "organizations", "tests", "host_classes"))
     made = _Template()
-    for host, tags in _hosts_in(top, []):
-        made.add_host(host, tags)
+    for host, tags, location in _hosts_in(top, [], None):
+        made.add_host(host, tags, location)
     for host_class in top["host_classes"].items():
         made.add_class(host_class)
     for test in top["tests"].items():
@@ -83,21 +84,23 @@ def _listed(node: Node) -> list[Node]:
 
 def _described(holder: Node, inherited: list[str]) -> list[str]:
     """Its tags. The rest of what describes it gets a warning."""
-    holder.note_keys(_DESCRIPTIVE, UNSHOWN)
+    holder.note_keys(["administrators"], UNSHOWN)
     holder.note_keys(["measurement_archives"], "Meshglass reads no archive unasked, and sends nothing to one")
     if len(tags := [*inherited, *(tag.text() for tag in _listed(holder["tags"]))]) > _MOST_TAGS:
         holder["tags"].fail(f"this is past the limit of {_MOST_TAGS} tags to a host", "too_large")
     return tags
 
 
-def _hosts_in(holder: Node, tags: list[str]) -> Iterator[tuple[Node, list[str]]]:
-    """At the top, in organizations and in sites, each with the tags of all that holds it."""
-    tags = _described(holder, tags)
-    yield from ((host, tags) for host in holder["hosts"].items())
+def _hosts_in(
+    holder: Node, tags: list[str], location: Location | None
+) -> Iterator[tuple[Node, list[str], Location | None]]:
+    """At the top, in organizations and in sites, each with the tags of all that holds it, and the nearest location."""
+    tags, location = _described(holder, tags), read_location(holder["location"]) or location
+    yield from ((host, tags, read_location(host["location"]) or location) for host in holder["hosts"].items())
     for part in (*holder["organizations"].items(), *holder["sites"].items()):
         part.expect_keys((*_HOLDER_KEYS, "sites"))
         part.note_keys(["description"], UNSHOWN)
-        yield from _hosts_in(part, tags)
+        yield from _hosts_in(part, tags, location)
 
 
 class _Template:
@@ -112,9 +115,10 @@ class _Template:
         self.sections[section][name] = entry
         self.origins[section, name] = origin.path
 
-    def add_host(self, host: Node, tags: list[str]) -> None:
+    def add_host(self, host: Node, tags: list[str], location: Location | None) -> None:
         host.expect_keys((*_HOLDER_KEYS, "addresses", "no_agent", "toolkit_url"))
         meta = {"display-name": host["description"].text(""), "display-url": host["toolkit_url"].value}
+        meta["location"] = location and {"latitude": location[0], "longitude": location[1]}
         tags = _described(host, tags)
         machine = None
         for one in _listed(host["addresses"]):

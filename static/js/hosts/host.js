@@ -1,6 +1,7 @@
 // A host's page: the line that starts its agent, and the wait for that agent.
 import { element, mark } from "../dom.js";
 import { getJson } from "../poll.js";
+import "./copy.js";
 import { refresh } from "./live.js";
 
 const join = document.getElementById("join");
@@ -18,15 +19,7 @@ async function awaitAgent(issued) {
 join?.addEventListener("answered", (event) => {
   event.preventDefault();
   const line = document.getElementById("line");
-  const [text, copy] = [line.querySelector("pre"), line.querySelector("button")];
-  text.textContent = event.detail.command;
-  copy.textContent = "Copy";
-  copy.onclick = async () => {
-    getSelection().selectAllChildren(text);
-    // Plain HTTP has no navigator.clipboard.
-    const copied = await (navigator.clipboard?.writeText(text.textContent).then(() => true, () => false) ?? document.execCommand("copy"));
-    copy.textContent = copied ? "Copied" : "Selected: copy it";
-  };
+  line.querySelector("pre").textContent = event.detail.command;
   line.hidden = false;
   document.getElementById("joined").replaceChildren(mark("pending"), "Waiting for the agent");
   awaitAgent(Date.parse(event.detail.issued));

@@ -1,25 +1,39 @@
-import "./live.js";
+// The directory. The server does the search, so the address always says what is shown.
+import { getJson } from "../poll.js";
+import { Atlas } from "./atlas.js";
+import { refresh } from "./live.js";
 
-const [search, problems, shown] = ["search", "problems", "shown"].map((id) => document.getElementById(id));
+const TYPING_MS = 200;
+const FAR_EVERY_MS = 300000;
+const form = document.getElementById("filters");
+const atlas = new Atlas(document.getElementById("atlas"));
+let [timer, searched, farRead] = [null, null, 0];
 
-function filter(page) {
-  const words = search.value.toLowerCase().split(/\s+/);
-  const rows = [...page.querySelectorAll(".hosts tbody tr")];
-  for (const row of rows) {
-    const text = row.textContent.toLowerCase();
-    row.hidden = (problems.checked && !("troubled" in row.dataset)) || !words.every((word) => text.includes(word));
-  }
-  const count = rows.filter((row) => !row.hidden).length;
-  shown.textContent = count === rows.length ? "" : count ? `${count} of ${rows.length} hosts` : "No host matches. Clear the search or the filter.";
+async function draw(page) {
+  const query = new URLSearchParams(location.search);
+  const grid = query.get("grid");
+  for (const key of ["grid", "page"]) query.delete(key);
+  const wanted = String(query);
+  const isNew = wanted !== searched;
+  searched = wanted;
+  atlas.showMesh(JSON.parse(page.getElementById("drawn").textContent), grid);
+  if (isNew) atlas.showSearch(Boolean(wanted));
+  if (!("far" in page.getElementById("map").dataset) || !(isNew || Date.now() - farRead > FAR_EVERY_MS)) return;
+  farRead = Date.now();
+  const far = query.has("problems") ? { hosts: [], total: 0 } : await getJson(`/api/v1/directory/map?${wanted}`).catch(() => null);
+  if (wanted !== searched) return;
+  if (!far) farRead = 0;
+  atlas.showFar(far, isNew);
 }
 
-const query = new URLSearchParams(location.search);
-search.value = query.get("q") ?? "";
-problems.checked = query.has("problems");
-filter(document);
-document.addEventListener("fetched", ({ detail }) => filter(detail));
-document.addEventListener("input", () => {
-  const wanted = String(new URLSearchParams({ ...(search.value && { q: search.value }), ...(problems.checked && { problems: 1 }) }));
+function search() {
+  const wanted = String(new URLSearchParams([...new FormData(form)].filter(([, value]) => value)));
   history.replaceState(null, "", wanted ? `?${wanted}` : location.pathname);
-  filter(document);
-});
+  clearTimeout(timer);
+  timer = setTimeout(refresh, TYPING_MS);
+}
+
+document.addEventListener("input", search);
+document.addEventListener("fetched", ({ detail }) => draw(detail));
+form.addEventListener("submit", (event) => event.preventDefault());
+draw(document);

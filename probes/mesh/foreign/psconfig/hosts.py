@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from probes.addresses import canonical, ip_version_of, is_loopback
 from probes.mesh.foreign.names import as_label, as_name
 from probes.mesh.foreign.node import Node
-from probes.mesh.foreign.psconfig.template import End, Template, read_address, shown
+from probes.mesh.foreign.psconfig.template import End, Template, read_address, read_location, shown
 from probes.mesh.foreign.translation import Entry, Translation
 from probes.mesh.hostreader import MAX_HOSTS
 from probes.mesh.maddashreader import LONGEST_TEXT
@@ -71,6 +71,9 @@ class Hosts:
         site = shown(end.node, "display-set") or shown(parent.node, "display-set")
         words = {"label": as_label(label), "site": as_label(site), "machine": as_label(machine)}
         entry: Entry = {"address": end.address} | {key: word for key, word in words.items() if word}
+        metas = [node["_meta"] for node in (end.node, parent.node, end.host) if isinstance(node["_meta"].value, dict)]
+        if location := next(filter(None, (read_location(meta["location"]) for meta in metas)), None):
+            entry["location"] = [f"{degrees:.6f}".rstrip("0").rstrip(".") for degrees in location]
         if not is_loopback(end.address):
             entry["agent"] = False if end.no_agent else "perfsonar"
         return entry

@@ -81,6 +81,8 @@ def _address(host: Host, machines: dict[str, str], no_agent: bool) -> Entry:
     entry: Entry = {"address": first, "_meta": {"display-name": host.label}}
     if host.site:
         entry["_meta"]["display-set"] = host.site
+    if host.location:
+        entry["_meta"]["location"] = {"latitude": host.location[0], "longitude": host.location[1]}
     if host.machine:
         entry["host"] = machines[host.machine]
     if second:

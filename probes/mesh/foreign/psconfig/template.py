@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from probes.addresses import is_host_name, literal
 from probes.mesh.foreign.fetch import shown_name
 from probes.mesh.foreign.node import Node, root
+from probes.mesh.locations import Location, stated_location
 
 MAX_ADDRESSES = 10_000
 
@@ -81,7 +82,7 @@ class Template:
         for host in self.sections["hosts"].values():
             host.expect_keys(("tags", "no-agent", "disabled", "archives"))
             self._check_all("archives", host["archives"])
-            note_meta(host)
+            note_meta(host, "location")
         self._labels: set[tuple[str, str]] = set()
         self.addresses = {name: self._address(name, node) for name, node in self.sections["addresses"].items()}
         self.groups = {name: self._group(node) for name, node in self.sections["groups"].items()}
@@ -134,7 +135,7 @@ class Template:
     ) -> End:
         self._check_all("contexts", node["contexts"])
         node.note_keys(_CONTROL_KEYS, ONLY_PERFSONAR)
-        note_meta(node, "display-name", "display-set", "display-url")
+        note_meta(node, "display-name", "display-set", "display-url", "location")
         outer = above.node if above else host
         no_agent, disabled = (node[key].flag() or outer[key].flag() for key in ("no-agent", "disabled"))
         if above:
@@ -250,6 +251,14 @@ def shown(node: Node, key: str) -> str:
     meta = node["_meta"].value
     value = meta.get(key) if isinstance(meta, dict) else None
     return str(value).strip() if isinstance(value, str | int) else ""
+
+
+def read_location(node: Node) -> Location | None:
+    given = node.value if isinstance(node.value, dict) else {}
+    location = stated_location(given.get("latitude"), given.get("longitude"))
+    if node.value and not location:
+        node.note("this has no usable latitude and longitude, so it has no effect")
+    return location
 
 
 def note_meta(node: Node, *used: str) -> None:
