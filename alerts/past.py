@@ -20,6 +20,7 @@ from probes.mesh.model import Grid, Mesh
 from probes.models import MeshRevision
 from probes.storage import read
 from probes.storage.arrays import array_parameter, binary_cursor
+from probes.storage.uptime import Uptime
 
 MOST_RESULTS = 40_000  # read for one answer; the worst cells get theirs first
 
@@ -167,6 +168,37 @@ class Past:
             made=self.at,
             rebuild_at=self.at,
         )
+
+
+def uptime(grid: Grid, series: Sequence[int], start: float, end: float) -> dict[int, Uptime]:
+    """By the states on record: up while OK or in warning, and down while critical. Some series have neither."""
+    found: dict[int, Uptime] = {}
+    with binary_cursor() as cursor:
+        # The newest state holds only until the cell goes stale, whether or not the sweeper has recorded that.
+        cursor.execute(
+            """SELECT wanted.id, new = 'critical', greatest(since, %(start)s),
+                      least(coalesce(until, newest + %(after)s), %(end)s)
+               FROM unnest(%(ids)s::int[]) wanted(id)
+               LEFT JOIN alerts_seriesstate s ON s.series_id = wanted.id, LATERAL (
+                 SELECT new, date_part('epoch', time) AS since,
+                        date_part('epoch', lead(time) OVER (ORDER BY time, id)) AS until
+                 FROM alerts_transition WHERE series_id = wanted.id AND grid = %(grid)s AND time >= coalesce(
+                   (SELECT max(time) FROM alerts_transition
+                    WHERE series_id = wanted.id AND grid = %(grid)s AND time <= to_timestamp(%(start)s)),
+                   '-infinity')) t
+               WHERE new IN ('ok', 'warning', 'critical') AND coalesce(until, newest) IS NOT NULL ORDER BY 1, 3""",
+            {
+                "ids": array_parameter(series, "int"),
+                "grid": grid.name,
+                "after": grid.stale_after_s,
+                "start": start,
+                "end": end,
+            },
+        )
+        for number, is_down, since, until in cursor.fetchall():
+            if round(since) < round(until):
+                found.setdefault(number, Uptime([], []))[is_down].append((round(since), round(until)))
+    return found
 
 
 def _minute(time: float) -> str:

@@ -20,17 +20,30 @@ from alerts.delivery.wording import one_line, word
 _COLOURS = {"critical": "#d81f35", "warning": "#f6c445", "resolved": "#17785a"}
 
 
-def compose(spec: Email, letter: Letter, channel: UUID) -> bytes:
+def _domain(spec: Email) -> str:
+    return spec.sender.rpartition("@")[2]
+
+
+def addressed(subtype: str, spec: Email, subject: str, uid: UUID) -> MIMEMultipart:
     # The older MIME classes, because EmailMessage decodes any =?utf-8?...?= that a name holds, line breaks and all.
-    words, domain = word(letter), spec.sender.rpartition("@")[2]
-    mail = MIMEMultipart("alternative")
-    as_it_is = words.title.isascii() and "=?" not in words.title
-    mail["Subject"] = Header(words.title, "us-ascii" if as_it_is else "utf-8", header_name="Subject").encode()
+    mail = MIMEMultipart(subtype)
+    as_it_is = subject.isascii() and "=?" not in subject
+    mail["Subject"] = Header(subject, "us-ascii" if as_it_is else "utf-8", header_name="Subject").encode()
     mail["From"] = f"Meshglass <{spec.sender}>"
     mail["To"] = ",\n ".join(spec.to)
     mail["Date"] = formatdate(usegmt=True)
-    mail["Message-ID"] = f"<{letter.id}@{domain}>"
+    mail["Message-ID"] = f"<{uid}@{_domain(spec)}>"
     mail["Auto-Submitted"] = "auto-generated"  # RFC 3834: no out-of-office replies
+    return mail
+
+
+def as_sent(mail: MIMEMultipart) -> bytes:
+    return mail.as_bytes(policy=mail.policy.clone(linesep="\r\n", max_line_length=None))
+
+
+def compose(spec: Email, letter: Letter, channel: UUID) -> bytes:
+    words, domain = word(letter), _domain(spec)
+    mail = addressed("alternative", spec, words.title, letter.id)
     item, *others = letter.items
     if item.incident and not others:
         thread = [f"<incident-{item.incident.id}.{channel}@{domain}>"]
@@ -41,7 +54,7 @@ def compose(spec: Email, letter: Letter, channel: UUID) -> bytes:
     page = render_to_string("notifications-mail.html", {"words": words, "colour": _COLOURS.get(words.tone, "#5f6875")})
     mail.attach(MIMEText(f"{words.title}\n\n{words.plain()}\n".replace("\n", "\r\n"), "plain", "utf-8"))
     mail.attach(MIMEText(page, "html", "utf-8"))
-    return mail.as_bytes(policy=mail.policy.clone(linesep="\r\n", max_line_length=None))
+    return as_sent(mail)
 
 
 class _Client(smtplib.SMTP):
@@ -58,7 +71,11 @@ class _Client(smtplib.SMTP):
 
 
 def send(spec: Email, letter: Letter, channel: UUID) -> str:
-    mail = compose(spec, letter, channel)
+    return submit(spec, compose(spec, letter, channel))
+
+
+def submit(spec: Email, mail: bytes) -> str:
+    """Says whom the server refused, if it took the mail for others."""
     with Deadline() as deadline:
         try:
             with closing(_Client(spec, deadline)) as client:

@@ -154,12 +154,16 @@ def _is_host(host: str) -> bool:
         return False
 
 
+def check_addresses(addresses: list[str]) -> None:
+    for address in addresses:
+        if not _ADDRESS.fullmatch(address):
+            raise MeshglassError(f"{address!r} is not a plain ASCII mail address, such as noc@example.net")
+
+
 def _check_email(spec: Email) -> None:
     if not _is_host(spec.smtp_host):
         raise MeshglassError("smtp_host must be a name or an address with no port, such as smtp.example.net")
-    for address in (spec.sender, *spec.to):
-        if not _ADDRESS.fullmatch(address):
-            raise MeshglassError(f"{address!r} is not a plain ASCII mail address, such as noc@example.net")
+    check_addresses([spec.sender, *spec.to])
     if bool(spec.username) != bool(spec.password):
         raise MeshglassError("give both username and password, or neither")
     if spec.password and spec.security == "none" and not is_loopback(spec.smtp_host):

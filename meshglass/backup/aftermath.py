@@ -6,6 +6,7 @@ from alerts.delivery import outbox
 from alerts.delivery.models import Notice
 from alerts.findings.confirm_rounds import UNDER_WAY
 from alerts.findings.models import ConfirmingTest
+from dashboard.reports import mailing
 from probes.experiments import running
 from probes.models import Reservation, Run, Series
 
@@ -23,3 +24,4 @@ def settle(now: datetime) -> None:
     # Through the outbox, so that each channel counts as told and still hears of the incident's end.
     outbox.fill(now)
     Notice.objects.waiting().update(status=Notice.Status.DROPPED, finished=now)
+    mailing.skip_after_restore(now)

@@ -14,7 +14,7 @@ from alerts.context import Contexts
 from alerts.incidents.life import moment
 from alerts.incidents.models import Event
 from alerts.models import SeriesState, Transition
-from meshglass.demo import agents, continent, experiments, hosts, staff, story
+from meshglass.demo import agents, archive, continent, experiments, hosts, staff, story
 from meshglass.demo.bulk import Loader
 from meshglass.demo.incidents import Replay, write_standings
 from meshglass.demo.record import Record
@@ -60,7 +60,7 @@ class _Filling:
             key: Standing(-math.inf, catalog.series[key], newest, states, (memory and bytes(memory)) or None)
             for key, newest, states, memory in SeriesState.objects.values_list("series", "newest", "states", "memory")
         }
-        self.loader = Loader()
+        self.loader, self.uptimes = Loader(), archive.Uptimes()
         self.first_traces: dict[int, float] = {}
         self.recent: list[Entry] = []
         self.standings: list[Standing] = []
@@ -128,6 +128,7 @@ class _Filling:
         )
         raw[-1] = False
         self.loader.add_samples(info.id, samples, raw, newest)
+        self.uptimes.add(info.id, samples, self._catalog.mesh.tests[info.test].every_s)
         self.recent.append(Entry(info, float(times[-1]), samples.result(len(times) - 1, detail=True)))
 
     def mark_due(self) -> None:
@@ -188,6 +189,9 @@ def bring_up_to_date(data: DataDir, record: Record, say: Callable[[str], None]) 
 
     timetable = Timetable(catalog, world.network, record.anchor)
     filling = _Filling(catalog, world, timetable, start, end)
+    if is_new:
+        say("Simulating the year before, for the reports")
+        archive.add_year_before(catalog, timetable.series, filling.loader, record.anchor, start)
     progress = _progress(say, f"Simulating {record.days} days of results" if is_new else "Simulating the time away")
 
     def pair(info: SeriesInfo) -> tuple[str, ...]:
@@ -214,6 +218,7 @@ def bring_up_to_date(data: DataDir, record: Record, say: Callable[[str], None]) 
     Event.objects.filter(time__gte=moment(start)).update(to_deliver=False)
     say("Storing the rest")
     filling.loader.finish()
+    filling.uptimes.save()
     with transaction.atomic():
         store(filling.recent)
     _fill_calendar(catalog, timetable, filling.recent, end)

@@ -3,8 +3,9 @@
 import math
 import random
 
+from probes.places import Place
 from probes.simulation.faults import OF_HOSTS, Cause, Fault
-from probes.simulation.network import Cable, Host, Network, Place
+from probes.simulation.network import Cable, Host, Network
 
 _AT_THE_EDGE: tuple[Cause, ...] = ("firewall", "small-buffers")
 _TRIES = 1000

@@ -1,7 +1,9 @@
 """One-way streams and pings, many results at a time."""
 
+import math
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -33,6 +35,18 @@ class Samples:
     routers: Ints
     disturbed: Flags  # the truth: a fault bore on the result
 
+    @cached_property
+    def ipdv_ms(self) -> Floats:
+        """Packets are independent, so the difference of two delays spreads √2 times as widely as one."""
+        spread: Floats = (math.sqrt(2) * (self.delay_ms[4] - self.delay_ms[1])).round(4)
+        return spread
+
+    @cached_property
+    def conditional_loss_percent(self) -> Floats:
+        """As expected of independent losses; meaningless where there were none."""
+        percent: Floats = (100 * np.maximum(0, self.lost - 1) / max(1, self.sent - 1)).round(4)
+        return percent
+
     def result(self, index: int, *, detail: bool = False) -> Result:
         lost = int(self.lost[index])
         delay = Delay(*self.delay_ms[:, index].tolist()) if lost < self.sent else None
@@ -45,6 +59,8 @@ class Samples:
             reordered=0,
             delay_ms=delay,
             jitter_ms=delay.jitter if delay else None,
+            ipdv_ms=float(self.ipdv_ms[index]) if delay else None,
+            conditional_loss_percent=float(self.conditional_loss_percent[index]) if lost else None,
             histogram=_histogram(self.delay_ms[:, index], self.sent - lost) if delay and detail else None,
             clock_trusted=self.one_way or None,
             clock_error_ms=CLOCK_ERROR_MS if self.one_way else None,

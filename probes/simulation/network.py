@@ -1,31 +1,20 @@
 """Routers, hosts and the directed links between them, with shortest-path routes."""
 
 import heapq
-import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from probes.places import FIBRE_KM_PER_MS
+from probes.places import Place as Place
 from probes.results import IpVersion
 from probes.simulation import noise
 
 Hop = tuple[str, str]  # from one node to the next
 
-_KM_PER_MS = 0.6 * 299.792
 _ROUTER_MS = 0.03
-_EARTH_KM = 6371
 _IPV4_BLOCKS = ("192.0.2", "198.51.100", "203.0.113")  # reserved for documentation
 _PER_BLOCK = 254
-
-
-class Place(NamedTuple):
-    latitude: float
-    longitude: float
-
-    def km_to(self, other: "Place") -> float:
-        here, there = math.radians(self.latitude), math.radians(other.latitude)
-        across = math.cos(here) * math.cos(there) * math.cos(math.radians(self.longitude - other.longitude))
-        return _EARTH_KM * math.acos(min(1, math.sin(here) * math.sin(there) + across))
 
 
 class Host(NamedTuple):
@@ -87,7 +76,7 @@ class Network:
         self.has_ipv4 = 2 * sum(cable.members for cable in every) <= _PER_BLOCK * len(_IPV4_BLOCKS)
         count = 0
         for cable in every:
-            delay_ms = cable.km / _KM_PER_MS + _ROUTER_MS
+            delay_ms = cable.km / FIBRE_KM_PER_MS + _ROUTER_MS
             for hop in ((cable.one, cable.other), (cable.other, cable.one)):
                 cost = delay_ms * (1 + asymmetry * noise.fraction(seed, "cost", hop))
                 self._next.setdefault(hop[0], []).append((hop[1], cost))

@@ -12,12 +12,12 @@ from msgspec import Struct
 from probes.catalog import SeriesInfo
 from probes.storage import rollups
 from probes.storage.tables import TABLE_OF
+from probes.storage.uptime import LATE_SHARE
 
 MAX_POINTS = 5000
 _WANTED_POINTS = 750
 _HOUR_S, _DAY_S = 3600, 86400
 _BUCKETS_S = (5, 10, 30, 60, 120, 300, 600, 1800, _HOUR_S, 3 * _HOUR_S, _DAY_S)
-_LATE_SHARE = 1.75  # of `every`: a result this long after the last is after a gap, not just late
 
 _LATENCY_POINT = """results, failed, sent, lost, 100.0::float8 * lost / nullif(sent, 0) AS loss_percent,
     worst_loss AS worst_loss_percent, d_min AS min_ms, d_p25 AS p25_ms, d_median AS median_ms,
@@ -96,6 +96,6 @@ def history(
         _add_values(points, time, [series.id, start, end])
 
     # Bucketing can push two results up to a bucket further apart than they were.
-    longest = timedelta(seconds=_LATE_SHARE * every_s + bucket_s)
+    longest = timedelta(seconds=LATE_SHARE * every_s + bucket_s)
     times = pairwise(point["time"] for point in points)
     return History(bucket_s, points, [(before, after) for before, after in times if after - before > longest])

@@ -44,7 +44,7 @@ def resume_retention(name: str) -> bool:
     return bool(RetentionPause.objects.filter(name=name).delete()[0])
 
 
-def _drop_before(table: str, cutoff: datetime) -> None:
+def drop_before(table: str, cutoff: datetime) -> None:
     with transaction.atomic(), connection.cursor() as cursor:
         hold(Lock.ROLLUP)
         # Give way to ingest and readers rather than queue them behind us; the next run tries again.
@@ -84,7 +84,7 @@ def expire(now: datetime) -> None:
     RetentionPause.objects.filter(until__lt=now).delete()
     for table, keep in _kept_for().items():
         try:
-            _drop_before(table, now - keep)
+            drop_before(table, now - keep)
         except OperationalError as error:
             if not isinstance(error.__cause__, LockNotAvailable):
                 raise

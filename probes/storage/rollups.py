@@ -6,14 +6,16 @@ from itertools import groupby
 
 from django.db import connection, transaction
 
-from probes.catalog import Catalog
+from probes.catalog import Catalog, current_catalog
 from probes.locks import Lock, hold
-from probes.storage import paths
+from probes.storage import paths, uptime
 from probes.storage.arrays import array_parameter
 
 _MEANS = ("d_p25", "d_median", "d_p75", "d_p95", "jitter")
 # Rounded, because a mean too small for a 4-byte float would fail the whole statement.
 _MEAN = "round(1e6 * sum({0} * timed) / nullif(sum(timed) FILTER (WHERE {0} IS NOT NULL), 0)) / 1e6"
+# A result that lost everything tells of reachability, and would swamp all the others.
+_PARTLY_LOST = "conditional_loss IS NOT NULL AND lost < sent"
 
 # Column -> its value for one raw row. `timed` counts results that have a delay, to weigh the means.
 _FROM_RAW = {
@@ -29,10 +31,18 @@ _FROM_RAW = {
     "d_max": "d_max",
     **{name: name for name in _MEANS},
     "d_median": "coalesce(d_median, d_mean, d_min)",
+    # Each pair is a whole and its part. Rows from before these were kept have neither.
+    "probed": f"({uptime.PROBED})::int",
+    "answered": f"({uptime.PROBED} AND lost < sent)::int",
+    "ipdv_results": "(ipdv IS NOT NULL)::int",
+    "ipdv_sum": "ipdv::float8",
+    "burst_lost": f"CASE WHEN {_PARTLY_LOST} THEN lost END",
+    "burst_again": f"CASE WHEN {_PARTLY_LOST} THEN lost * least(conditional_loss::float8, 100) / 100 END",
 }
 _MERGED = (
     {name: f"sum({name})::bigint" for name in _FROM_RAW}
     | {"worst_loss": "max(worst_loss)::float8", "d_min": "min(d_min)", "d_max": "max(d_max)"}
+    | {name: f"sum({name})" for name in ("ipdv_sum", "burst_again")}
     | {name: _MEAN.format(name) for name in _MEANS}
 )
 
@@ -110,17 +120,19 @@ def _roll_up_latency(deadline: float, before: datetime | None) -> None:
             # A new chunk has no statistics, and to scan its hour for each series would take days.
             cursor.execute("SET LOCAL enable_seqscan = off")
             cursor.execute("SET LOCAL enable_bitmapscan = off")
-            changed: set[int] = set()
+            changed: dict[datetime, set[int]] = {}
             for hour in hours:
                 cursor.execute(
                     """WITH taken AS (DELETE FROM rollup_due WHERE hour = %s RETURNING series)
                        SELECT DISTINCT id FROM taken, unnest(series) id""",
                     [hour],
                 )
-                changed |= (series := {series_id for (series_id,) in cursor.fetchall()})
-                _recompute(HOURLY, RAW, hour, _HOUR, series)
+                changed[hour] = {series_id for (series_id,) in cursor.fetchall()}
+                _recompute(HOURLY, RAW, hour, _HOUR, changed[hour])
                 if time.monotonic() > deadline:
                     break
-            _recompute(DAILY, HOURLY, day, _DAY, changed)
+            _recompute(DAILY, HOURLY, day, _DAY, set().union(*changed.values()))
+            for hour, series in changed.items():
+                uptime.extend(current_catalog(), hour, day, series)
         if time.monotonic() > deadline:
             return

@@ -4,9 +4,12 @@ import re
 from datetime import UTC, datetime
 from itertools import pairwise
 
+import numpy as np
+
 from probes.addresses import ip_version_of
 from probes.errors import MeshglassError, ProbeError
 from probes.mesh.model import RttSpec
+from probes.owamp.summary import ipdv_ms
 from probes.results import Delay, Result, failure
 from probes.tools.reading import checked, clipped
 
@@ -70,7 +73,7 @@ def parse(output: str) -> list[Result]:
         middle = (delay.p25, delay.median, delay.p75, delay.p95) if delay else (None,) * 4
         p25, median, p75, p95 = (None if ms is None else min(max(ms, low), high) for ms in middle)
         delay = Delay(low, p25, median, mean, p75, p95, high)
-    by_number = dict(replies)
+    by_number = dict(sorted(replies))
     all_listed = len(by_number) == received and not not_sent
     duplicates = re.search(r"\+(\d{1,9}) duplicates", totals[3])
     icmp_error, stamp = _ICMP_ERROR.search(run), _STAMP.search(run)
@@ -88,7 +91,7 @@ def parse(output: str) -> list[Result]:
         host_dropped=len(not_sent) or None,
         delay_ms=delay,
         jitter_ms=delay.jitter if delay else None,
-        ipdv_ms=_ipdv_ms(by_number),
+        ipdv_ms=ipdv_ms(np.array(list(by_number), np.int64), np.array(list(by_number.values()))),
         conditional_loss_percent=_conditional_loss_percent(set(by_number), sent) if all_listed else None,
         warning=f"{icmp_error[1][:60]} answered: {icmp_error[2].strip()}" if icmp_error else None,
     )
@@ -97,15 +100,6 @@ def parse(output: str) -> list[Result]:
 
 def _overtaken(sequence: list[int]) -> int:
     return sum(before > after for before, after in pairwise(sequence))
-
-
-def _ipdv_ms(delays_ms: dict[int, float]) -> float | None:
-    """RFC 3393, over pairs of packets that were sent one after the other."""
-    changes = [delays_ms[number + 1] - ms for number, ms in delays_ms.items() if number + 1 in delays_ms]
-    spread = Delay.of(changes) if len(changes) > 1 else None
-    if spread is None or spread.p25 is None or spread.p75 is None:
-        return None
-    return round(spread.p75 - spread.p25, 4)
 
 
 def _conditional_loss_percent(answered: set[int], sent: int) -> float | None:
