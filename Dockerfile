@@ -5,7 +5,7 @@ RUN python3 -m venv /tools && /tools/bin/pip wheel --no-deps --wheel-dir /wheels
 
 FROM python:3.11-slim-bookworm
 RUN apt-get update \
- && apt-get install -y --no-install-recommends iperf3 iperf nuttcp iputils-ping iputils-tracepath traceroute tcpdump \
+ && apt-get install -y --no-install-recommends iperf3 iperf nuttcp iputils-ping iputils-tracepath traceroute tcpdump pmacct \
  && rm -rf /var/lib/apt/lists/* \
  && useradd --system --create-home --home-dir /var/lib/meshglass meshglass
 COPY requirements.txt /tmp/

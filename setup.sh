@@ -14,7 +14,7 @@ case "${1:-}" in
   --dev)
     needed="$needed chromium:chromium /usr/lib/nagios/plugins/check_http:monitoring-plugins-basic
       docker-compose:docker-compose nagios4:nagios4-core icinga2:icinga2-bin /usr/share/icinga2/include/itl:icinga2-common
-      prometheus-alertmanager:prometheus-alertmanager"
+      prometheus-alertmanager:prometheus-alertmanager nfacctd:pmacct snmpd:snmpd softflowd:softflowd"
     requirements=requirements-dev.txt;;
   "") ;;
   *) echo "usage: ./setup.sh [--dev]" >&2; exit 2;;

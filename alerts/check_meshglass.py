@@ -5,6 +5,7 @@ Usage: check_meshglass -u URL -g GRID [-s SOURCE] [-d DEST] [-w RANGE] [-c RANGE
        check_meshglass -u URL [-g GRID] --host HOST | --site SITE [options]
        check_meshglass -u URL --incidents [-g GRID] [--host HOST | --site SITE] [options]
        check_meshglass -u URL --incident ID | --self | --paths [options]
+       check_meshglass -u URL --interfaces | --router ROUTER [--interface NAME] [options]
 
   -u, --url URL          the Meshglass server
   -g, --grid GRID        the grid; alone, all of its paths are checked
@@ -16,6 +17,9 @@ Usage: check_meshglass -u URL -g GRID [-s SOURCE] [-d DEST] [-w RANGE] [-c RANGE
       --paths            every path of every grid
       --incidents        all open incidents
       --incident ID      one incident; OK once it is resolved
+      --interfaces       every polled interface of every router
+      --router ROUTER    one router's interfaces
+      --interface NAME   one of them, with its figures
       --self             Meshglass itself: beat, workers, agents, database, disk, notices
       --query QUERY      any of these as a percent-encoded query, as generated configuration has it
   -w, --warning RANGE    Nagios ranges, to use in place of the grid's own limits, in the
@@ -59,13 +63,15 @@ QUERY_OPTIONS = (
     "site",
     "direction",
     "incident",
+    "router",
+    "interface",
     "count-warning",
     "count-critical",
     "maintenance",
     "acknowledged",
 )
 VALUE_OPTIONS = ("url", "grid", "token-file", "ca-file", "timeout", "query", *QUERY_OPTIONS)
-CHECKS = ("paths", "incidents", "self")
+CHECKS = ("paths", "incidents", "interfaces", "self")
 
 
 class Unknown(Exception):
@@ -81,7 +87,7 @@ def read_options(argv: list[str]) -> dict[str, str]:
         raise Unknown(f"{error}; see --help") from error
     if rest:
         raise Unknown(f"unexpected argument '{rest[0]}'; see --help")
-    for name in ("--host", "--site", "--incident"):
+    for name in ("--host", "--site", "--incident", "--router", "--interface"):
         if len({value for flag, value in pairs if flag == name}) > 1:
             raise Unknown(f"give one {name}")
     return {SHORT_NAMES.get(flag[1:], flag[2:]): value for flag, value in pairs}
@@ -112,7 +118,7 @@ def set_deadline(text: str, url: str) -> None:
 
 def question(options: dict[str, str]) -> str:
     """The route below the server's URL."""
-    if not options.get("url") or not options.keys() & {"grid", "host", "site", "incident", "query", *CHECKS}:
+    if not options.get("url") or not options.keys() & {"grid", "host", "site", "incident", "router", "query", *CHECKS}:
         raise Unknown("both -u URL and -g GRID (or --host, --site, --incidents, --self) are needed; see --help")
     # An unset macro must not widen the check.
     if empty := [name for name in ("grid", "source", "dest", "host", "site", "query") if options.get(name) == ""]:

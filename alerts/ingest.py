@@ -20,7 +20,7 @@ from probes.storage.read import BEGINNING
 from probes.storage.write import Entry, store
 from probes.text import decode, suggest
 
-_CLOCK_SLACK_S = 30
+CLOCK_SLACK_S = 30
 
 _split = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _decode_result = msgspec.json.Decoder(Result).decode
@@ -41,7 +41,7 @@ class TooManyResults(MeshglassError):
     pass
 
 
-def _items(body: bytes) -> Sequence[msgspec.Raw | bytes]:
+def items_of(body: bytes) -> Sequence[msgspec.Raw | bytes]:
     try:
         return _split(body)
     except (msgspec.DecodeError, RecursionError):
@@ -58,7 +58,7 @@ def _items(body: bytes) -> Sequence[msgspec.Raw | bytes]:
 
 def ingest(body: bytes, now: datetime, reporter: str | None = None) -> Receipt:
     """`reporter` is the host whose token was used, which may report only its own series."""
-    items = _items(body)
+    items = items_of(body)
     if len(items) > MAX_BATCH:
         raise TooManyResults(f"a batch may hold {MAX_BATCH:,} results at most")
     receipt = Receipt(0, 0, [])
@@ -152,7 +152,7 @@ def _check(
             problem = _why_unknown(result.test, result.source, result.dest, catalog, explain=len(rejected) < 20)
         elif reporter is not None and reporter != series.source and reporter != series.dest:
             problem = f"the token of {reporter} may report only paths that start or end there"
-        elif (time := result.time.timestamp()) > now + _CLOCK_SLACK_S:
+        elif (time := result.time.timestamp()) > now + CLOCK_SLACK_S:
             problem = f"its time is {time - now:.0f} s in the future; check the clocks"
         elif time < earliest:
             problem = f"its time is before {BEGINNING.year}; check the clock"

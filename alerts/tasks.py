@@ -4,6 +4,7 @@ from celery import shared_task
 from django.utils import timezone
 
 from alerts import state
+from alerts.routers import ingest as readings
 from probes import booking, broker
 from probes.catalog import current_catalog
 from probes.storage import retention, rollups
@@ -30,3 +31,4 @@ def roll_up() -> None:
 def expire() -> None:
     retention.expire(timezone.now())
     state.expire_transitions(timezone.now())
+    readings.expire(timezone.now())

@@ -22,6 +22,8 @@ _SECTIONS = (
     Section("Incidents", "/incidents"),
     Section("Findings", "/findings"),
     Section("Topology", "/topology"),
+    Section("Interfaces", "/interfaces", "How full routers' links are"),
+    Section("Flows", "/flows", "Who fills them"),
     Section("Reports", "/reports", "Months and years; availability"),
     Section("Experiments", "/experiments", "Compare settings on a path"),
     Section("Hosts", "/hosts", "Agents, the map and other sites' hosts", also=("/directory",)),

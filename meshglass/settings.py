@@ -52,6 +52,7 @@ DEBUG = env.bool("DEBUG", False)
 ALLOWED_HOSTS = [*env.list("ALLOWED_HOSTS", default=[]), "localhost", "127.0.0.1", "[::1]"]
 PUBLIC_URL = env.str("PUBLIC_URL", "").rstrip("/")  # for links in notices and generated configuration
 PRIVATE = env.bool("PRIVATE", False)
+PUBLIC_FLOWS = env.bool("PUBLIC_FLOWS", False)
 BEHIND_PROXY = env.bool("BEHIND_PROXY", False)
 SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https") if BEHIND_PROXY else None
 HTTPS_ONLY = env.bool("HTTPS_ONLY", False)
@@ -128,7 +129,8 @@ DATABASE_DISK_BYTES = int(_disk_gb) * 10**9
 
 INSTALLED_APPS = ["django.contrib.staticfiles", "django.contrib.postgres", "probes", "alerts", "dashboard"]
 INSTALLED_APPS += ["alerts.incidents", "alerts.maintenance", "alerts.delivery", "alerts.health", "alerts.findings"]
-INSTALLED_APPS += ["alerts.imports", "probes.experiments", "probes.captures", "dashboard.reports", "dashboard.directory"]
+INSTALLED_APPS += ["alerts.imports", "alerts.routers", "probes.experiments", "probes.captures"]
+INSTALLED_APPS += ["dashboard.reports", "dashboard.directory"]
 INSTALLED_APPS += ["dashboard.compat.maddash", "dashboard.compat.archivers", "dashboard.compat.esmond"]
 INSTALLED_APPS += ["django.contrib.auth", "django.contrib.contenttypes", "django.contrib.sessions"]
 MIDDLEWARE = [

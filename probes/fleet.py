@@ -123,6 +123,7 @@ def _plan(host: Host, version: str, catalog: Catalog, centre_host: str) -> Plan:
         owamp_ports=_ports(configured, configured.owamp_port, host.owamp_port, *_OWAMP_PORTS),
         iperf3_ports=_ports(configured, configured.iperf3_port, host.iperf3_port, *_IPERF3_PORTS),
         tasks=tuple(task for task in tasks if task),
+        routers=tuple(router for router in mesh.routers.values() if router.agent == host.name),
     )
 
 

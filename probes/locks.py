@@ -17,11 +17,17 @@ class Lock(IntEnum):
     ESMOND_METADATA = 0x4D470060
     EXPERIMENTS = 0x4D470020
     UNMATCHED = 0x4D470040
+    READINGS = 0x4D470070  # for one router at a time
 
 
 def hold(lock: Lock, *, shared: bool = False) -> None:
     with connection.cursor() as cursor:
         cursor.execute(f"SELECT pg_advisory_xact_lock{'_shared' if shared else ''}({lock:d})")
+
+
+def hold_for(lock: Lock, name: str) -> None:
+    with connection.cursor() as cursor:
+        cursor.execute(f"SELECT pg_advisory_xact_lock({lock:d}, hashtext(%s))", [name])
 
 
 def try_to_hold(lock: Lock) -> bool:

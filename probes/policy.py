@@ -1,6 +1,5 @@
 """What a host lets others do with it. The file is the host's own: no centre can change it."""
 
-import ipaddress
 import re
 import threading
 from collections import Counter
@@ -15,6 +14,8 @@ from probes import units
 from probes.addresses import literal
 from probes.mesh import document
 from probes.mesh.document import MeshError, Value
+from probes.mesh.ranges import EVERYONE, Network, read_ranges
+from probes.routers.credentials import Credentials, read_credentials
 from probes.text import plural, read_text, suggest, unpasted
 
 TOOLS = (
@@ -28,8 +29,6 @@ _MAX_FILE_BYTES = 1_000_000
 _DAY_S = 86400
 _HOURS = re.compile(r"([0-9]{1,2})(?::([0-5][0-9]))?\s*(?:-|–|to)\s*([0-9]{1,2})(?::([0-5][0-9]))?")
 _PLUGIN_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]*")
-
-Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 
 
 class Refusal(NamedTuple):
@@ -69,8 +68,7 @@ class Rule:
         return float("inf")
 
 
-_EVERYONE = (ipaddress.ip_network("0.0.0.0/0"), ipaddress.ip_network("::/0"))
-_OPEN = Rule(_EVERYONE)
+_OPEN = Rule(EVERYONE)
 
 
 class Policy:
@@ -80,11 +78,13 @@ class Policy:
         plugins: Mapping[str, tuple[str, ...]] | None = None,
         zone: tzinfo = UTC,
         permits: Iterable[str] = (),
+        snmp: Iterable[Credentials] = (),
     ) -> None:
         """With no rules given everyone may test; with an empty list, nobody."""
         self._rules, self._zone = rules, zone
         self.plugins: dict[str, tuple[str, ...]] = dict(plugins or {})
         self.permits = frozenset(permits)
+        self.snmp = tuple(snmp)
         self._lock = threading.Lock()
         self._day = date.min
         self._counts: dict[Rule, Counter[str]] = {}
@@ -93,8 +93,8 @@ class Policy:
     def load(cls, path: Path | str) -> "Policy":
         text = unpasted(read_text(Path(path), _MAX_FILE_BYTES))
         if not re.search(r"(?m)^\s*(?!---|\.\.\.)[^#\s]", text):
-            raise MeshError(str(path), 1, "", "the file is empty. It needs `rules:`, `plugins:` or `permit:`.")
-        top = document.load(text, str(path)).settings(["rules", "plugins", "time_zone", "permit"])
+            raise MeshError(str(path), 1, "", "the file is empty. It needs `rules:`, `plugins:`, `permit:` or `snmp:`.")
+        top = document.load(text, str(path)).settings(["rules", "plugins", "time_zone", "permit", "snmp"])
         rules = None
         if "rules" in top:
             rules = [] if top["rules"].is_empty else [_rule(item) for item in top["rules"].items()]
@@ -104,6 +104,7 @@ class Policy:
             {name: _plugin(name, value) for name, value in plugins.items()},
             _zone(top["time_zone"]) if "time_zone" in top else UTC,
             [item.choice("permit", PERMITS) for item in top["permit"].items()] if "permit" in top else (),
+            map(read_credentials, _some(top["snmp"])) if "snmp" in top else (),
         )
 
     @property
@@ -185,7 +186,7 @@ def _rule(value: Value) -> Rule:
         value.fail("a rule needs `from:`, with address ranges like 192.0.2.0/24, or `any`.")
     tools = tuple(item.choice("tool", TOOLS) for item in _some(keys["tools"])) if "tools" in keys else TOOLS
     return Rule(
-        networks=tuple(network for item in _some(keys["from"]) for network in _networks(item)),
+        networks=tuple(network for item in _some(keys["from"]) for network in read_ranges(item)),
         allow=keys["allow"].flag() if "allow" in keys else True,
         tools=tools,
         max_duration_s=_limit(keys, "max_duration"),
@@ -204,21 +205,6 @@ def _limit(keys: dict[str, Value], key: str) -> float | None:
         return None
     limit = keys[key].parsed(units.parse_bps if key == "max_rate" else units.parse_seconds)
     return limit or keys[key].fail("a limit of 0 allows nothing. Write `allow: false` if that is meant.")
-
-
-def _networks(value: Value) -> tuple[Network, ...]:
-    if (text := value.text()).lower() == "any":
-        return _EVERYONE
-    try:
-        interface = ipaddress.ip_interface(text)
-    except ValueError:
-        value.fail(f"'{text}' is not an address or a range. Write it like 192.0.2.0/24, 2001:db8::/32 or any.")
-    network = interface.network
-    if int(interface.ip) != int(network.network_address):
-        value.fail(f"'{text}' could be one address or a range. Write {interface.ip} or {network}.")
-    if isinstance(network, ipaddress.IPv6Network) and (mapped := network.network_address.ipv4_mapped):
-        return (ipaddress.IPv4Network((mapped, network.prefixlen - 96)),)
-    return (network,)
 
 
 def _hours(value: Value) -> Hours:

@@ -19,6 +19,7 @@ from alerts.findings.recent import Recent
 from alerts.findings.watch import Watcher, failing_hosts, newest_of
 from alerts.findings.window import WINDOW_S, Scope, Window
 from alerts.maintenance.active import in_force
+from alerts.routers.evidence import weighed
 from probes.catalog import current_catalog
 from probes.facts import Facts
 from probes.locks import Lock, try_to_hold
@@ -65,12 +66,13 @@ class Diagnoser:
             found, results, newest = self._diagnose(window, facts)
         release_memory()
         watcher = Watcher(scope, newest, now)
-        found = list(self._believed(found, results, lives, hosts, now))
+        found = weighed(list(self._believed(found, results, lives, hosts, now)), catalog.mesh, now)
         at = Moment(
             now, timedelta(seconds=scope.beat_s), now - timedelta(seconds=WINDOW_S), watcher.watch, window.edges()
         )
         was_open = {life.id for life in lives if not life.closed}
         keeping.save([life for life in advance(lives, found, at) if not life.closed or life.id in was_open], now)
+        keeping.name_talkers(catalog.mesh, now)
         keeping.expire(now)
         DiagnosisPass.objects.update_or_create(id=1, defaults={"time": now, "paths": watcher.paths()})
 

@@ -11,6 +11,9 @@ from alerts.diagnosis.finding import Finding
 from alerts.findings import confirming
 from alerts.findings.life import Life
 from alerts.findings.models import StoredFinding
+from alerts.routers.evidence import talkers
+from alerts.routers.wiring import wiring_of
+from probes.mesh.model import Mesh
 
 _KEEP = timedelta(days=400)  # as long as the incidents that name them
 
@@ -49,6 +52,17 @@ def save(lives: Sequence[Life], now: datetime) -> None:
             row.shown, row.changed = shown, now
         unchanged = before == (row.diagnosed, row.shown)
         row.save(update_fields=["seen", "worded", "spells", "closed", "merged_into"] if unchanged else None)
+
+
+def name_talkers(mesh: Mesh, now: datetime) -> None:
+    """Of open findings of congestion. They stay with it when it closes, since the flows expire sooner."""
+    if not any(router.flows for router in mesh.routers.values()):
+        return
+    if congested := list(StoredFinding.objects.open().filter(shown__cause="congestion").only("shown")):
+        wiring = wiring_of(mesh)
+        for row in congested:
+            if found := talkers(row.finding, mesh, wiring, now):
+                StoredFinding.objects.filter(id=row.id).update(talkers=_plain(found))
 
 
 def expire(now: datetime) -> None:

@@ -22,6 +22,7 @@ class StoredFinding(models.Model):
     seen = models.DateTimeField(null=True)  # the last pass that found it
     worded = models.DateTimeField(null=True)  # the pass that `diagnosed` is from
     spells = models.JSONField(default=list, db_default=[])  # [since, until], each time that it was seen to end
+    talkers = models.JSONField(null=True)  # alerts.routers.evidence.Talkers; apart, as not all readers may see flows
 
     objects = StoredFindingQuerySet.as_manager()
 

@@ -6,6 +6,7 @@ from django.db import transaction
 
 from alerts.diagnosis.names import MOST_NAMES, Given, Names, canonical
 from alerts.findings.models import Name
+from alerts.routers.wiring import wiring_of
 from probes.errors import MeshglassError
 from probes.mesh.model import Mesh
 
@@ -20,9 +21,9 @@ def host_names(mesh: Mesh) -> dict[str, str]:
 
 
 def current_names(mesh: Mesh) -> Names:
-    """A host's addresses go by the host's name."""
+    """A host's addresses go by the host's name, and a polled router's by its own unless they were given one."""
     given = Names.of(given_names())
-    return Names({**given.hops, **host_names(mesh)}, given.links)
+    return Names({**wiring_of(mesh).router_names, **given.hops, **host_names(mesh)}, given.links)
 
 
 @transaction.atomic

@@ -3,13 +3,15 @@
 from datetime import datetime
 from typing import Literal
 
-from msgspec.structs import asdict
+import msgspec
+from msgspec.structs import asdict, replace
 
 from alerts.cells import NotFound
 from alerts.diagnosis.finding import Finding
 from alerts.diagnosis.names import Names
 from alerts.findings.life import OLDER
 from alerts.findings.models import StoredFinding
+from alerts.routers.evidence import Talkers
 
 
 class FindingReport(Finding, frozen=True, kw_only=True):
@@ -22,6 +24,8 @@ class FindingReport(Finding, frozen=True, kw_only=True):
     may_be_older: bool  # than `since`, which is only that of the oldest results examined
     suspect_names: list[str]  # one for each of `suspects`
     page: str
+    talkers: Talkers | None = None  # of congestion, for those who may see flows
+    talkers_withheld: bool = False
 
 
 def find(number: int) -> StoredFinding:
@@ -30,10 +34,14 @@ def find(number: int) -> StoredFinding:
     return found
 
 
-def report(stored: StoredFinding, names: Names) -> FindingReport:
+def report(stored: StoredFinding, names: Names, with_flows: bool = False) -> FindingReport:
     finding = stored.finding
+    known = msgspec.convert(stored.talkers, Talkers) if stored.talkers and finding.cause == "congestion" else None
+    talkers, named = known if with_flows else None, names.in_finding(finding)
     return FindingReport(
-        **asdict(names.in_finding(finding)),
+        **asdict(replace(named, evidence=[*named.evidence, str(talkers)]) if talkers else named),
+        talkers=talkers,
+        talkers_withheld=known is not talkers,
         id=stored.id,
         state="merged" if stored.merged_into_id else "closed" if stored.closed else "open",
         opened=stored.opened,

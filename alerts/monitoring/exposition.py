@@ -17,10 +17,11 @@ from alerts.incidents.leads import STOPPED_S
 from alerts.incidents.models import Incident, Severity
 from alerts.monitoring.question import WORDS, Question
 from alerts.monitoring.selecting import chosen_paths
+from alerts.routers.status import current_interfaces, last_polls, router_status, statuses
 from alerts.snapshot import LETTERS, PROBLEMS, snapshot
 from probes.catalog import Catalog, SeriesInfo
 from probes.errors import MeshglassError
-from probes.mesh.model import Grid
+from probes.mesh.model import Grid, Mesh
 from probes.version import __version__
 
 Paths = Literal["auto", "all", "problems", "none"]
@@ -81,6 +82,7 @@ class Exposition:
         yield from self._cells()
         yield from self._grids()
         yield from self._hosts(moment)
+        yield from _interfaces(self.catalog.mesh, moment)
         yield from _incidents()
         yield from _findings(moment)
         yield from _itself(moment)
@@ -145,6 +147,22 @@ class Exposition:
             if agent.last_seen:
                 seen.add_metric([agent.name], agent.last_seen.timestamp())
         yield from (info, up, seen)
+
+
+def _interfaces(mesh: Mesh, now: datetime) -> Iterator[GaugeMetricFamily]:
+    """Counts only: the figures of each interface are for an SNMP exporter to give."""
+    if not (routers := [router for router in mesh.routers.values() if router.snmp]):
+        return
+    polls = last_polls()
+    answers = _gauge("router_up", "1 if the router's newest poll is fresh, and was answered", "router")
+    states = _gauge("router_interfaces", "Interfaces of the router in this state", "router", "state")
+    counts = Counter((x.router, x.state) for x in statuses(current_interfaces(mesh, polls), mesh, polls, now))
+    for router in routers:
+        answers.add_metric([router.name], router_status(router, polls.get(router.name), now).state == "ok")
+        for state in WORST_FIRST:
+            if state != "maintenance":
+                states.add_metric([router.name, state], counts[router.name, state])
+    yield from (answers, states)
 
 
 def _incidents() -> Iterator[GaugeMetricFamily]:

@@ -11,7 +11,7 @@ from probes import text
 from probes.errors import MeshglassError
 
 Word = Literal["OK", "WARNING", "CRITICAL", "UNKNOWN"]
-Check = Literal["paths", "incidents", "self"]
+Check = Literal["paths", "incidents", "interfaces", "self"]
 Direction = Literal["both", "in", "out"]
 
 WORDS: tuple[Word, ...] = get_args(Word)  # in the order of their exit codes
@@ -24,6 +24,7 @@ _APPLY_TO: dict[str, tuple[str, ...]] = {
     ),
     "incidents": ("grid", "host", "site", "missing", "maintenance", "acknowledged"),
     "incident": ("incident", "missing", "maintenance", "acknowledged"),
+    "interfaces": ("router", "interface", "missing"),
     "self": (),
 }
 _PARAMETERS = {"check", *(name for names in _APPLY_TO.values() for name in names)}
@@ -59,6 +60,8 @@ class Question:
     site: str | None = None
     direction: Direction = "both"  # of the paths of that host or site
     incident: int | None = None
+    router: str | None = None
+    interface: str | None = None
     count_warning: Allowance | None = None
     count_critical: Allowance | None = None
     maintenance: Word | None = "OK"  # None, in both: as measured
@@ -68,10 +71,11 @@ class Question:
     def parse(cls, query: Mapping[str, str]) -> "Question":
         for key in query.keys() - _PARAMETERS:
             raise MeshglassError(text.unknown("parameter", key, sorted(_PARAMETERS)))
-        if not query.keys() & {"check", "grid", "source", "dest", "host", "site", "incident"}:
-            raise MeshglassError("ask for /nagios/GRID, or for /nagios?host=, site=, incident= or check=")
+        if not query.keys() & {"check", "grid", "source", "dest", "host", "site", "incident", "router"}:
+            raise MeshglassError("ask for /nagios/GRID, or for /nagios?host=, site=, incident=, router= or check=")
         fields: dict[str, Any] = {key.replace("-", "_"): read_parameter(key, value) for key, value in query.items()}
-        kind = fields.setdefault("check", "incidents" if "incident" in query else "paths")
+        implied = "incidents" if "incident" in query else "interfaces" if "router" in query else "paths"
+        kind = fields.setdefault("check", implied)
         kind = "incident" if kind == "incidents" and "incident" in query else kind
         for key in query.keys() - {"check", *_APPLY_TO[kind]}:
             raise MeshglassError(f"'{key}' does not apply to the {kind} check")
@@ -82,6 +86,8 @@ class Question:
             raise MeshglassError("'direction' needs a host or a site")
         if query.keys() & {"warning", "critical"} and "grid" not in query:
             raise MeshglassError("a range is in one grid's unit, so name the grid")
+        if "interface" in query and "router" not in query:
+            raise MeshglassError("'interface' needs a router")
         return cls(**fields)
 
 
@@ -89,7 +95,7 @@ def once_each(query: Iterable[tuple[str, list[str]]]) -> dict[str, str]:
     """A second host or site would silently leave the first one unwatched."""
     found = {}
     for key, values in query:
-        if key in ("grid", "host", "site", "incident") and len(set(values)) > 1:
+        if key in ("grid", "host", "site", "incident", "router", "interface") and len(set(values)) > 1:
             raise MeshglassError(f"give one {key}, not {len(set(values))}")
         found[key] = values[-1]
     return found

@@ -26,6 +26,7 @@ from dashboard.api import (
     predicting,
     reports,
     results,
+    routers,
     runs,
     setup,
     thresholds,
@@ -42,7 +43,7 @@ for module in (
     *(incidents, maintenance, channels, monitoring, accounts, admin, setup, imports),
     *(findings, confirming, topology, names),
     *(experiments, comparing, predicting, captures),
-    *(reports, directory),
+    *(routers, reports, directory),
 ):
     api.add_router("", module.router)
 

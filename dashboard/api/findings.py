@@ -12,6 +12,7 @@ from alerts.findings.naming import current_names
 from alerts.findings.report import FindingReport, find, report
 from dashboard.api.simulated import labelled
 from dashboard.api.wire import reply
+from dashboard.routers.flows import may_see_flows
 from probes.catalog import current_catalog
 from probes.errors import MeshglassError
 
@@ -53,8 +54,8 @@ def list_findings(
         query["before"] = str(rows[limit - 1].id)
         following = f"{request.path}?{query.urlencode()}"
     catalog = current_catalog()
-    names = current_names(catalog.mesh)
-    listed = {"findings": [_plain(report(row, names), brief) for row in rows[:limit]], "next": following}
+    names, with_flows = current_names(catalog.mesh), any(row.talkers for row in rows) and may_see_flows(request)
+    listed = {"findings": [_plain(report(row, names, with_flows), brief) for row in rows[:limit]], "next": following}
     return reply(labelled(listed | _freshness(), catalog))
 
 
@@ -62,4 +63,5 @@ def list_findings(
 def get_finding(request: HttpRequest, number: int) -> HttpResponse:
     """One finding: where, why, the evidence and the next step."""
     catalog = current_catalog()
-    return reply(labelled(_plain(report(find(number), current_names(catalog.mesh))) | _freshness(), catalog))
+    found = report(find(number), current_names(catalog.mesh), may_see_flows(request))
+    return reply(labelled(_plain(found) | _freshness(), catalog))

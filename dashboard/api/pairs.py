@@ -8,14 +8,12 @@ from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
 from django.utils import timezone
-from django.utils.http import content_disposition_header
-from django.utils.text import slugify
 from msgspec import Meta, Struct
 from ninja import Router
 
 from alerts.cells import NotFound
 from dashboard import access
-from dashboard.api.wire import body_as, reply, time_range
+from dashboard.api.wire import asked_seconds, asked_span, body_as, checked_moment, reply
 from dashboard.models import Note
 from dashboard.pair import export
 from dashboard.pair.ends import find_pair, pair_cells
@@ -26,42 +24,18 @@ from dashboard.pair.notes import add_note
 from dashboard.pair.routes import hop_names, routes_at, trace_at
 from dashboard.pair.status import findings, status
 from dashboard.pair.summary import summary
+from dashboard.spreadsheet import csv_download
 from dashboard.topology.briefs import during
 from probes.catalog import current_catalog
 from probes.errors import MeshglassError
-from probes.storage import read
 from probes.storage.history import MAX_POINTS
-from probes.units import UnitError, parse_seconds
 
 router = Router(tags=["pairs"])
-
-_LONGEST_S = 20 * 365 * 86400
 
 
 class NewNote(Struct, forbid_unknown_fields=True):
     text: str
     time: Annotated[datetime, Meta(tz=True)] | None = None
-
-
-def _seconds(name: str, text: str) -> int:
-    try:
-        seconds = round(parse_seconds(text))
-    except UnitError as error:
-        raise MeshglassError(f"{name}: {error}") from error
-    if not 1 <= seconds <= _LONGEST_S:
-        raise MeshglassError(f"{name} must be from 1s to 20y")
-    return seconds
-
-
-def checked_moment(name: str, time: datetime) -> datetime:
-    if not read.BEGINNING.year < time.year <= 2200:
-        raise MeshglassError(f"{name} must be between the years {read.BEGINNING.year + 1} and 2200")
-    return time if time.tzinfo else time.replace(tzinfo=UTC)
-
-
-def _span(length: str, start: datetime | None, end: datetime | None, now: datetime) -> tuple[datetime, datetime]:
-    _, end = time_range(read.BEGINNING, end or now)
-    return time_range(start or end - timedelta(seconds=_seconds("range", length)), end)
 
 
 @router.get("pairs/{source}/{dest}")
@@ -77,8 +51,8 @@ def get_pair(
 ) -> HttpResponse:
     """Each grid's cell, each series' history, what happened in the range, and the newest routes."""
     pair, now = find_pair(current_catalog(), source, dest, join), timezone.now()
-    start, end = _span(range, start, end, now)
-    bucket_s = _seconds("bucket", bucket) if bucket else None
+    start, end = asked_span(range, start, end, now)
+    bucket_s = asked_seconds("bucket", bucket) if bucket else None
     if bucket_s and (end - start).total_seconds() / bucket_s > MAX_POINTS:
         raise MeshglassError(f"that is more than {MAX_POINTS:,} buckets; use a larger one")
     found, cut = marks(pair, start, end)
@@ -133,7 +107,7 @@ def export_pair(
 ) -> HttpResponse:
     """The graphs' points or every stored result as CSV, or a summary as text."""
     pair, now = find_pair(current_catalog(), source, dest, join), timezone.now()
-    start, end = _span(range, start, end, now)
+    start, end = asked_span(range, start, end, now)
     if what == "summary":
         fixed = {"start": f"{start.astimezone(UTC):%FT%TZ}", "end": f"{end.astimezone(UTC):%FT%TZ}"}
         link = request.build_absolute_uri(f"{reverse('pair', args=[source, dest])}?{urlencode(fixed, safe=':')}")
@@ -143,8 +117,7 @@ def export_pair(
         text = export.points_csv(histories(pair, start, end, now), simulated)
     else:
         text = export.results_csv(export.all_results(pair, start, end), simulated)
-    saved_as = content_disposition_header(True, f"{slugify(f'{source} {dest} {what}')}.csv")
-    return HttpResponse(text, "text/csv; charset=utf-8", headers={"Content-Disposition": saved_as})
+    return csv_download(f"{source} {dest} {what}", text)
 
 
 @router.post("pairs/{source}/{dest}/notes")

@@ -7,8 +7,7 @@ from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 from ninja import Router
 
-from dashboard.api.pairs import checked_moment
-from dashboard.api.wire import reply
+from dashboard.api.wire import checked_moment, reply
 from dashboard.pair.ends import find_pair
 from dashboard.pair.prediction import prediction
 from probes.catalog import current_catalog

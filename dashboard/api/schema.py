@@ -14,6 +14,7 @@ from dashboard.api import accounts, incidents, names, pairs, setup, thresholds
 from probes import ondemand
 from probes.mesh.foreign.translate import Files
 from probes.results import MAX_BATCH, Result
+from probes.routers.readings import Reading
 
 _JSON = "application/json"
 _OBJECT, _TEXT = {"type": "object"}, {"type": "string"}
@@ -22,6 +23,7 @@ _BAD = {"description": "Anything else is rejected alone, in an answer with statu
 # The tables are keyed by the names of the views.
 BODIES: dict[str, Any] = {
     "post_results": Result,  # in a list
+    "post_readings": list[Reading],
     "grids_to_preview": thresholds.Proposal,
     "preview_grid": thresholds.Trial,
     "accept_baseline": thresholds.NewNormal,
@@ -47,6 +49,8 @@ _TEXT_ANSWERS = {
     "get_results": ("text/csv",),
     "get_audit": ("text/csv",),
     "export_pair": ("text/csv", "text/plain"),
+    "get_interface": ("text/csv",),
+    "get_flows": ("text/csv",),
     "get_comparison": ("text/csv",),
     "export_experiment": ("text/csv", "application/yaml"),
     "download_capture": ("application/vnd.tcpdump.pcap",),
@@ -56,6 +60,7 @@ _TEXT_ANSWERS = {
 _GUARDED_READS = {
     *("get_me", "list_users", "list_tokens", "get_audit", "list_notices", "get_mesh", "get_following"),
     *("list_revisions", "get_revision", "export_page", "import_bookmarks", "download_capture"),
+    *("list_exporters", "get_flows"),
 }
 _ERRORS = {
     400: "The request is not valid, or cannot be carried out",

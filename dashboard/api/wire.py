@@ -1,6 +1,6 @@
 """Bodies go through msgspec, which agents share and which is several times quicker than ninja's own path."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import TypeVar
 
 import msgspec
@@ -8,8 +8,12 @@ from django.http import HttpRequest, HttpResponse
 
 from dashboard.allowance import json_body
 from probes.errors import MeshglassError
+from probes.storage import read
+from probes.units import UnitError, parse_seconds
 
 T = TypeVar("T")
+
+_LONGEST_S = 20 * 365 * 86400
 
 
 def reply(content: object) -> HttpResponse:
@@ -31,3 +35,24 @@ def time_range(start: datetime, end: datetime) -> tuple[datetime, datetime]:
     if start >= end:
         raise MeshglassError("start must be before end")
     return start, end
+
+
+def asked_seconds(name: str, text: str) -> int:
+    try:
+        seconds = round(parse_seconds(text))
+    except UnitError as error:
+        raise MeshglassError(f"{name}: {error}") from error
+    if not 1 <= seconds <= _LONGEST_S:
+        raise MeshglassError(f"{name} must be from 1s to 20y")
+    return seconds
+
+
+def checked_moment(name: str, time: datetime) -> datetime:
+    if not read.BEGINNING.year < time.year <= 2200:
+        raise MeshglassError(f"{name} must be between the years {read.BEGINNING.year + 1} and 2200")
+    return time if time.tzinfo else time.replace(tzinfo=UTC)
+
+
+def asked_span(length: str, start: datetime | None, end: datetime | None, now: datetime) -> tuple[datetime, datetime]:
+    _, end = time_range(read.BEGINNING, end or now)
+    return time_range(start or end - timedelta(seconds=asked_seconds("range", length)), end)

@@ -4,6 +4,8 @@ from datetime import UTC, datetime
 from typing import Any
 
 from alerts.diagnosis.finding import Link
+from alerts.routers.wiring import wiring_of
+from dashboard.routers.paths import described
 from dashboard.topology.graph import Edge, Key, shown
 from dashboard.topology.scene import Scene, grids_of, traced_versions
 
@@ -59,6 +61,13 @@ def _link(scene: Scene, key: Key) -> dict[str, Any]:
     }
 
 
+def _with_interfaces(scene: Scene, links: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    mesh, now = scene.present.mesh, datetime.fromtimestamp(scene.now, UTC)
+    wiring, at = wiring_of(mesh), None if scene.at is None else datetime.fromtimestamp(scene.at, UTC)
+    found = described([wiring.ends_of(link["steps"]) if mesh.routers else [] for link in links], mesh, now, at)
+    return [link | {"interfaces": some} if some else link for link, some in zip(links, found, strict=True)]
+
+
 def when(scene: Scene) -> dict[str, Any]:
     return {
         "simulated": scene.present.mesh.simulated or scene.catalog.mesh.simulated,
@@ -76,7 +85,7 @@ def drawing(scene: Scene) -> dict[str, Any]:
         "paths": len(routes.pairs),
         "untraced": routes.untraced,
         "nodes": [node(scene, key) for key in sorted({end for key in keys for end in key})],
-        "links": [_link(scene, key) for key in keys],
+        "links": _with_interfaces(scene, [_link(scene, key) for key in keys]),
         "findings": [
             {
                 "id": number,

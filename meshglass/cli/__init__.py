@@ -27,6 +27,7 @@ from meshglass.cli import (
     predict,
     reports,
     responder,
+    routers,
     run,
     serving,
     stored_findings,
@@ -53,7 +54,7 @@ for command in (
         for command in part.commands
     ),
     *(command for part in (stored_findings, confirm, madalert, names) for command in part.commands),
-    *(command for part in (experiments, comparing, predict, reports, directory) for command in part.commands),
+    *(command for part in (experiments, comparing, predict, routers, reports, directory) for command in part.commands),
 ):
     meshglass.add_command(command)
 

@@ -14,7 +14,7 @@ import msgspec
 from probes.addresses import resolve
 from probes.agent.centre_clock import WORST_CLOCK_S, CentreClock, boot_id
 from probes.agent.messages import CheckIn, CheckInReply, Listening, Plan, Terms
-from probes.agent.spool import Spool
+from probes.agent.spool import Spool, readings_spool
 from probes.agent.survey import survey
 from probes.client import Centre, CentreError
 from probes.errors import ProbeError
@@ -36,6 +36,7 @@ class Link:
         self._complaint = ""
         self._survey_due = 0.0
         self._terms_told: Terms | None = None
+        self._readings: Spool | None = None
         ecn.recover(plan_file.parent)
         self.plan = Plan()
         self.clock = CentreClock(plan_file.parent)
@@ -109,14 +110,20 @@ class Link:
 
     def upload(self, for_s: float) -> None:
         deadline = time.monotonic() + for_s
-        self._spool.add([])
-        while batch := self._spool.newest():
-            answer = self._centre.call("POST", "results", b"[" + b",".join(batch.values()) + b"]", 60)
+        self._drain(self._spool, "results", deadline)
+        if self.plan.routers:
+            self._readings = self._readings or readings_spool(self._plan_file.parent)
+            self._drain(self._readings, "readings", deadline)
+
+    def _drain(self, spool: Spool, route: str, deadline: float) -> None:
+        spool.add([])
+        while batch := spool.newest():
+            answer = self._centre.call("POST", route, b"[" + b",".join(batch.values()) + b"]", 60)
             ids = list(batch)
             rejected = {ids[item["index"]]: item["error"] for item in answer["rejected"]}
             if rejected:
-                log.warning("the centre rejected %d results: %s", len(rejected), answer["rejected"][0]["error"])
-            self._spool.settle(ids, rejected)
+                log.warning("the centre rejected %d %s: %s", len(rejected), route, answer["rejected"][0]["error"])
+            spool.settle(ids, rejected)
             if time.monotonic() > deadline:
                 self._wake.set()
                 return

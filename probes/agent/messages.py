@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from probes.facts import Allowance, Facts
 from probes.mesh.model import Spec
+from probes.mesh.routers import Router
 from probes.results import IpVersion, Result
 
 ORDER_TASK = "meshglass.agent.carry_out"
@@ -56,6 +57,7 @@ class Plan(Struct, frozen=True, kw_only=True):
     targets: frozenset[str] = frozenset()  # every host of the mesh: all that an order may name
     callers: tuple[tuple[str, IpVersion], ...] = ()  # those with an agent: all that the responder answers
     tasks: tuple[Task, ...] = ()
+    routers: tuple[Router, ...] = ()
 
 
 class Terms(Struct, frozen=True):

@@ -14,11 +14,12 @@ from msgspec.structs import replace
 from probes.agent.reserve import Reserve
 from probes.errors import MeshglassError
 from probes.results import MAX_ERROR_LENGTH, Result
+from probes.routers.readings import Reading
 
 log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
-MAX_RESULTS = 1_000_000
+MAX_RESULTS, _MAX_READINGS = 1_000_000, 20_000
 _MAX_REJECTED = 10_000
 _MAX_IN_MEMORY = 50_000
 _BATCH_RESULTS, _BATCH_BYTES = 2000, 2_000_000
@@ -63,7 +64,7 @@ class Spool:
         except (sqlite3.Error, OSError) as error:
             raise MeshglassError(f"cannot open the spool {path}: {error}") from error
 
-    def add(self, results: Iterable[Result]) -> None:
+    def add(self, results: Iterable[Result | Reading]) -> None:
         """If the disk refuses them, they go to the reserve. What that has no room for waits in memory."""
         with self._lock:
             self._unwritten.extend(msgspec.json.encode(self._without_capture(one)) for one in results)
@@ -83,9 +84,9 @@ class Spool:
         if dropped:
             log.error("the spool is full: dropped its %d oldest results", dropped)
 
-    def _without_capture(self, result: Result) -> Result:
+    def _without_capture(self, result: Result | Reading) -> Result | Reading:
         """A capture is megabytes, so it waits apart. The result goes ahead, with an empty one to announce it."""
-        if not result.capture:
+        if not isinstance(result, Result) or not result.capture:
             return result
         try:
             with self._db:
@@ -158,3 +159,8 @@ class Spool:
                 aside = [(bodies[-key], reason) for key, reason in rejected.items()]
                 self._db.executemany("INSERT INTO rejected (body, reason) VALUES (?, ?)", aside)
             self._reserve.forget(until)
+
+
+def readings_spool(data: Path) -> Spool:
+    """Routers' counters and flows wait apart from results, which they must never crowd out."""
+    return Spool(data / "routers.sqlite3", _MAX_READINGS)

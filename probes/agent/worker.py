@@ -15,12 +15,12 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 import msgspec
 from celery import Celery, bootsteps, signals
 
+from probes.agent.keeper import Keeper
 from probes.agent.link import Link
-from probes.agent.messages import ORDER_TASK, QUEUE, Broker, Order, Plan
+from probes.agent.messages import ORDER_TASK, QUEUE, Broker, Listening, Order, Plan
 from probes.agent.orders import Orders
 from probes.agent.periodic import Periodic
 from probes.agent.spool import Spool
-from probes.agent.stream_keeper import StreamKeeper
 from probes.client import Centre, CentreError
 from probes.errors import MeshglassError
 from probes.owamp.ports import use_test_ports
@@ -59,7 +59,14 @@ class Agent:
         self._stopping = threading.Event()
         self._link = Link(centre, spool, data / "plan.json", self._follow)
         settings = [data / "spool.sqlite3", test_ports.start, test_ports.stop, policy_file or ""]
-        self._streams = StreamKeeper(settings, lambda ports: self._link.report(listening=ports))
+        self._streams = Keeper(
+            "stream",
+            ["probes.agent.stream_process", *settings],
+            lambda line: self._link.report(listening=msgspec.json.decode(line, type=Listening)),
+        )
+        self._routers = Keeper(
+            "router", ["probes.routers.process", data, policy_file or ""], is_needed=lambda plan: bool(plan.routers)
+        )
         self._periodic = Periodic(spool, policy, self._link.clock)
         self._orders = Orders(self._link, spool, policy, self._stopping)
         self._broker: Broker | None = None
@@ -68,6 +75,7 @@ class Agent:
 
     def _follow(self, plan: Plan) -> None:
         self._streams.follow(plan)
+        self._routers.follow(plan)
         self._periodic.follow(plan)
         if self._broker and plan.broker and plan.broker != self._broker:
             log.info("the broker has changed; restarting")  # a Celery worker cannot switch
@@ -93,7 +101,7 @@ class Agent:
         except CentreError as error:
             if error.status in (401, 403):
                 raise
-        for part in (self._link, self._streams, self._periodic):
+        for part in (self._link, self._streams, self._routers, self._periodic):
             threading.Thread(target=part.run, args=[self._stopping], daemon=True).start()
         try:
             while self._broker is None and not self._stopping.is_set():
@@ -104,6 +112,7 @@ class Agent:
         finally:
             self._stop()
             self._streams.stop()
+            self._routers.stop()
 
     def _work(self, broker: Broker) -> None:
         app = make_app(broker, self._ca_file)

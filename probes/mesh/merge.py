@@ -8,7 +8,10 @@ from probes.mesh.rewrite import as_data, dump, flow, rewrite
 from probes.text import unpasted
 
 _ABSENT = object()
-_SECTIONS = (("tests",), ("grids",), ("dashboards",), ("maddash",), ("maddash", "members"), ("maddash", "reports"))
+_SECTIONS = (
+    *(("tests",), ("grids",), ("dashboards",), ("routers",)),
+    *(("maddash",), ("maddash", "members"), ("maddash", "reports")),
+)
 
 
 def merged(base: str, edited: str, new: str) -> str:

@@ -114,6 +114,7 @@ def differences(old: Mesh, new: Mesh) -> list[str]:
     lines += _changes("test", old.tests, new.tests)
     lines += _changes("grid", old.grids, new.grids)
     lines += _changes("dashboard", old.dashboards, new.dashboards)
+    lines += _changes("router", old.routers, new.routers)
     if old.simulated != new.simulated:
         lines.append(f"~ simulated: {old.simulated} -> {new.simulated}")
     if old.confirming != new.confirming:

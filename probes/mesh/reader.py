@@ -12,11 +12,13 @@ from probes.mesh.hostreader import read_hosts, read_label
 from probes.mesh.maddash import Maddash
 from probes.mesh.maddashreader import read_maddash
 from probes.mesh.model import Confirming, Mesh
+from probes.mesh.routerreader import read_routers
 from probes.mesh.testreader import read_tests
 from probes.mesh.warnings import warnings_for
 from probes.text import read_text, unpasted
 
 MAX_FILE_BYTES = 1_000_000
+_SECTIONS = ["name", "hosts", "tests", "grids", "dashboards", "routers", "simulated", "confirming", "maddash"]
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ def parse_mesh(text: str, file: str = "mesh") -> Reading:
     root = document.load(unpasted(text), file)
     if not root.is_mapping:
         root.fail("this is not a mesh file. It needs `hosts:` and `tests:`.")
-    top = root.settings(["name", "hosts", "tests", "grids", "dashboards", "simulated", "confirming", "maddash"])
+    top = root.settings(_SECTIONS)
     if "hosts" not in top:
         root.fail("the key 'hosts' is missing. List the hosts under it, like `ams: 192.0.2.10`.")
     hosts = read_hosts(top["hosts"])
@@ -49,6 +51,7 @@ def parse_mesh(text: str, file: str = "mesh") -> Reading:
         simulated="simulated" in top and top["simulated"].flag(),
         confirming=read_confirming(top["confirming"]) if "confirming" in top else Confirming(),
         maddash=maddash,
+        routers=read_routers(top["routers"], hosts) if "routers" in top else {},
     )
     if refusal := overbooking(mesh):
         name, arithmetic = refusal

@@ -3,6 +3,7 @@ import { drawControls } from "./pair/controls.js";
 import { drawFindings } from "./pair/findings.js";
 import { graphs } from "./pair/graphs.js";
 import { drawHosts } from "./pair/hosts.js";
+import { drawInterfaces } from "./pair/interfaces.js";
 import { drawList } from "./pair/marks.js";
 import { drawNeighbours } from "./pair/neighbours.js";
 import { offerNotes } from "./pair/notes.js";
@@ -32,7 +33,7 @@ function drawStatus() {
 
 async function drawHistory() {
   if (!pair) return;
-  const routes = drawRoutes(pair);
+  const routes = Promise.all([drawRoutes(pair), drawInterfaces(pair)]);
   graphs.draw(pair);
   drawList(graphs.marks, pair.marks_cut);
   drawControls();
@@ -62,6 +63,7 @@ function keepUp(fresh) {
   status = fresh;
   drawStatus();
   followWhatIf();
+  if (pair && isLive()) drawInterfaces(pair);
   const waitMs = graphs.span ? Math.min(SLOWEST_REFRESH_MS, (graphs.span.end - graphs.span.start) / 1000) : 0;
   const due = asked.failed || (isLive() && Date.now() - asked.time >= waitMs);
   if (due && !asked.pending && graphs.anchor === null) load();

@@ -33,8 +33,9 @@ WHO = {
         monitoring/nagios.cfg; monitoring/icinga2.conf; monitoring/objects; monitoring/results
         findings; findings/1; findings/1/tests; topology; topology/paths
         experiments; experiments/1; experiments/1/export; pairs/1/1/comparison; predict; pairs/1/1/prediction
-        captures; runs/1/capture; runs/1/capture/plot""",
-    "read": "/account",
+        captures; runs/1/capture; runs/1/capture/plot
+        /interfaces; /interfaces/1; interfaces; interfaces/1; pairs/1/1/interfaces""",
+    "read": "/account; /flows; flows; flows/1",
     "known": "me",
     "operate": """
         POST preview; POST grids/1/preview; POST grids/1/baseline; POST pairs/1/1/notes; DELETE notes/1; POST runs
@@ -44,7 +45,9 @@ WHO = {
         POST findings/1/tests; PUT names; POST experiments; POST experiments/1/stop; DELETE experiments/1
         runs/1/capture.pcap
         POST /maddash/admin/schedule; POST /maddash/admin/events; DELETE /maddash/admin/events/1""",
-    "sender": "POST results; PUT POST /ingest/pscheduler; POST /esmond; PUT /esmond/1; POST /esmond/1/failures/base",
+    "sender": """
+        POST results; POST readings; PUT POST /ingest/pscheduler
+        POST /esmond; PUT /esmond/1; POST /esmond/1/failures/base""",
     "host": "POST agent/check-in",
     "administer": """
         /users; /tokens; /audit; /setup; /setup/hosts; /setup/file; /setup/mesh.yaml; /setup/history

@@ -1,7 +1,9 @@
 // One measure on both sides of the moment. Chart is a global, from static/vendor.
+import { colour, faded } from "../colours.js";
 import { element } from "../dom.js";
-import { ms, percent, rate, short, timeTicks } from "../pair/format.js";
-import { colour, faded } from "../pair/palette.js";
+import { ms, percent, rate, short } from "../numbers.js";
+import { zone } from "../pair/view.js";
+import { timeTicks } from "../ticks.js";
 
 export const SIDES = ["before", "after"];
 export const SHOW = { "bit/s": rate, ms, "%": percent, "a run": short };
@@ -34,7 +36,7 @@ export function graph(report, row, choose) {
   const canvas = element("canvas", { role: "img", "aria-label": `${row.title} over time, before and after. ${row.sentence}` });
   const [min, max] = [report.before.start, report.after.end].map(Date.parse);
   const draw = () => {
-    const ticks = timeTicks(min, max, Math.max(3, canvas.parentNode.clientWidth / 110));
+    const ticks = timeTicks(min, max, Math.max(3, canvas.parentNode.clientWidth / 110), zone());
     const text = { color: colour("--muted"), font: { size: 11 } };
     const axis = { type: "linear", border: { display: false }, grid: { color: faded(colour("--line"), 0.7) } };
     const datasets = SIDES.map((side) => ({

@@ -1,6 +1,6 @@
 // What the graphs of an experiment share. Chart is a global, from static/vendor.
+import { colour, faded } from "../colours.js";
 import { element } from "../dom.js";
-import { colour, faded } from "../pair/palette.js";
 import { lookOf } from "./looks.js";
 
 export function axis(show, more = {}, ticks = {}) {

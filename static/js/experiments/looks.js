@@ -1,6 +1,6 @@
 // Each variant's look: a colour, a shape and a dash. The lists differ in length, so that 30 variants differ in more than colour.
+import { colour } from "../colours.js";
 import { element } from "../dom.js";
-import { colour } from "../pair/palette.js";
 
 const COLOURS = 7;
 const SHAPES = [["circle", "●"], ["triangle", "▲"], ["rect", "■"], ["rectRot", "◆"], ["triangle", "▼", 180]];

@@ -1,5 +1,5 @@
 // A row for each variant, with a mark for every run: throughput, retransmits and the delay to others.
-import { colour, faded } from "../pair/palette.js";
+import { colour, faded } from "../colours.js";
 import { axis, crosses, dots, draw } from "./charts.js";
 import { lookOf } from "./looks.js";
 import { byId, interval, known, ms, or, rate, roundTrip, whole } from "./words.js";

@@ -1,6 +1,6 @@
 // An experiment over time: within a run, by the second, and from run to run.
+import { colour, faded } from "../colours.js";
 import { element, refill } from "../dom.js";
-import { colour, faded } from "../pair/palette.js";
 import { clockTime } from "../time.js";
 import { axis, crosses, dots, draw } from "./charts.js";
 import { keyOf, lookOf } from "./looks.js";

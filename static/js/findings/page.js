@@ -3,6 +3,7 @@ import { isoTime, withQuery } from "../boards/view.js";
 import { element, firstData, refill } from "../dom.js";
 import { incidentRow } from "../incident-list.js";
 import { getJson, poll } from "../poll.js";
+import { topTable } from "../routers/tables.js";
 import { lasting, moment, plural } from "../time.js";
 import { NetworkMap } from "../topology/map.js";
 import { indexed, tallyOf, topologyUrl, verdictMark } from "../topology/words.js";
@@ -76,6 +77,17 @@ function drawWords() {
   }
 }
 
+function drawTalkers() {
+  const { talkers, talkers_withheld: withheld } = finding;
+  byId("talkers").parentNode.hidden = !talkers && !withheld;
+  if (withheld) refill(byId("talkers"), element("p", {}, element("a", { href: withQuery("/login", { next: location.pathname }) }, "Log in"), " to see the top talkers."));
+  if (!talkers) return;
+  const { router, start, end, top } = talkers;
+  const rows = top.map(({ source, dest, ...figures }) => ({ key: `${source} → ${dest}`, ...figures }));
+  const flows = element("a", { href: withQuery("/flows", { router, start, end, by: "conversations" }) }, `the flows of ${router}`);
+  refill(byId("talkers"), topTable("Conversation", rows), element("p", { class: "muted" }, "From ", flows, `, ${talkers.interface ? `on ${talkers.interface}` : "on any link"}, ${moment(start)} to ${moment(end)}.`));
+}
+
 function drawPaths() {
   const { pairs } = finding;
   refill(byId("paths"), pairs.slice(0, listed).map((pair) => element("li", {}, element("a", { href: pairUrl(pair) }, pair.join(" → ")))));
@@ -111,7 +123,7 @@ const refresh = poll(() => [`/api/v1/findings/${id}`, `/api/v1/incidents?state=a
   const problem = finding.state === "open" ? notLooking(finding) : null;
   Object.assign(byId("not-looking"), { hidden: !problem, textContent: problem ?? "" });
   refill(byId("incidents"), incidents.length ? incidents.map(incidentRow) : element("li", { class: "muted" }, "No incident has this finding as its cause."));
-  for (const draw of [drawFacts, drawPlace, drawWords, drawPaths, drawMap]) draw();
+  for (const draw of [drawFacts, drawPlace, drawWords, drawTalkers, drawPaths, drawMap]) draw();
 });
 byId("confirm").addEventListener("confirmed", refresh);
 mountConfirm(byId("confirm"), id);

@@ -1,6 +1,7 @@
 // The stack of graphs on one time axis, with its shared cursor and selection.
 import { element, refill } from "../dom.js";
-import { period, stamp, timeTicks } from "./format.js";
+import { timeTicks } from "../ticks.js";
+import { period, stamp } from "./format.js";
 import { drawStrip, marksNear, shadesOf } from "./marks.js";
 import { graphsOf, place, pointNear } from "./measures.js";
 import { Panel, margins } from "./panel.js";
@@ -46,7 +47,7 @@ export const graphs = {
       byId("charts").replaceChildren(...(nodes.length ? nodes : [element("p", { class: "muted" }, "Nothing to graph. Add a latency or throughput test between these hosts.")]));
     }
     this.marks = ofFamily(pair.marks);
-    const ticks = timeTicks(this.span.start, this.span.end, this.width / 75);
+    const ticks = timeTicks(this.span.start, this.span.end, this.width / 75, zone());
     const shared = { span: this.span, ticks, cells: pair.cells, shades: shadesOf(this.marks) };
     drawStrip(this.marks, this);
     for (const [key, graph] of wanted) this.panels.get(key).draw(graph, shared);

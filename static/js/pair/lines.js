@@ -1,7 +1,8 @@
 // Series as Chart.js datasets, and the vertical axis that suits them.
-import { percent } from "./format.js";
+import { faded } from "../colours.js";
+import { percent } from "../numbers.js";
 import { reachMs } from "./measures.js";
-import { faded, strokeOf } from "./palette.js";
+import { strokeOf } from "./palette.js";
 import { pathName } from "./view.js";
 
 const LOSS_TICKS = [0, 0.001, 0.01, 0.1, 1, 10, 100];

@@ -1,7 +1,7 @@
 // What happened in the range: a strip above the graphs, shades on them, and a list.
+import { colour, faded } from "../colours.js";
 import { element, refill } from "../dom.js";
 import { period } from "./format.js";
-import { colour, faded } from "./palette.js";
 import { byId, link, query, spanLink } from "./view.js";
 
 export const KINDS = {

@@ -1,5 +1,5 @@
 // Which graphs a pair's series give.
-import { ms, percent, rate, short, whole } from "./format.js";
+import { ms, percent, rate, short, whole } from "../numbers.js";
 
 // Logarithmic above this much loss and linear below, so that 0, 0.005% and 100% all show.
 const LOSS_KNEE = 0.0002;

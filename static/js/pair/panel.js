@@ -1,9 +1,10 @@
 // One measure over time, in both directions. Chart is a global, from static/vendor.
+import { colour, faded } from "../colours.js";
 import { element, refill } from "../dom.js";
 import { duration } from "./format.js";
 import { axisOf, drawingOf, silences } from "./lines.js";
 import { pointNear, reading } from "./measures.js";
-import { colour, faded, strokeName } from "./palette.js";
+import { strokeName } from "./palette.js";
 import { pathName } from "./view.js";
 
 // Every graph and the strip of marks keep these margins, so that their time axes line up.

@@ -1,7 +1,8 @@
 // The graphs as one picture that stands by itself.
+import { colour } from "../colours.js";
 import { period } from "./format.js";
 import { KINDS } from "./marks.js";
-import { colour, strokeOf } from "./palette.js";
+import { strokeOf } from "./palette.js";
 import { first, pathName, zone } from "./view.js";
 
 const PAD = 16;

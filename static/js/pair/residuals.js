@@ -1,8 +1,10 @@
 // The last runs, each beside what the models gave for the path as it was then.
+import { colour, faded } from "../colours.js";
 import { element, refill } from "../dom.js";
-import { percent, rate, stamp, timeTicks } from "./format.js";
-import { colour, faded } from "./palette.js";
-import { byId } from "./view.js";
+import { percent, rate } from "../numbers.js";
+import { timeTicks } from "../ticks.js";
+import { stamp } from "./format.js";
+import { byId, zone } from "./view.js";
 
 const box = byId("whatif-runs");
 let chart = null;
@@ -19,7 +21,7 @@ function plot(runs) {
   const points = (field) => runs.map((run) => ({ x: Date.parse(run.time), y: run[field] }));
   const [start, end] = [runs[0], runs.at(-1)].map((run) => Date.parse(run.time));
   const margin = Math.max(5000, (end - start) / 50);
-  const ticks = timeTicks(start - margin, end + margin, box.clientWidth / 110);
+  const ticks = timeTicks(start - margin, end + margin, box.clientWidth / 110, zone());
   const text = { color: colour("--muted"), font: { size: 11 } };
   const axis = { type: "linear", border: { display: false }, grid: { color: faded(colour("--line"), 0.7) } };
   const line = (label, field, variable, style) => ({ label, data: points(field), borderColor: colour(variable), backgroundColor: colour(variable), ...style });

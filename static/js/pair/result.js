@@ -1,7 +1,8 @@
 // One run in full: its figures, per-second detail, delay histogram, command and raw output.
+import { colour } from "../colours.js";
 import { element, mark } from "../dom.js";
-import { duration, ms, percent, rate, short, whole } from "./format.js";
-import { colour } from "./palette.js";
+import { ms, percent, rate, short, whole } from "../numbers.js";
+import { duration } from "./format.js";
 import { hopList } from "./routes.js";
 import { first } from "./view.js";
 

@@ -1,7 +1,8 @@
 // Routes each way, hop by hop: as they were at the end of the range, or before and after a change.
 import { element, refill } from "../dom.js";
+import { ms } from "../numbers.js";
 import { getJson } from "../poll.js";
-import { ms, stamp } from "./format.js";
+import { stamp } from "./format.js";
 import { strokeName } from "./palette.js";
 import { api, byId, isLive, link, ofFamily, query } from "./view.js";
 

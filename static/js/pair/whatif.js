@@ -1,7 +1,8 @@
 // What TCP should reach: a form filled from the path's measurements. Edits live in the URL, as if-FIELD.
 import { element, refill } from "../dom.js";
+import { rate } from "../numbers.js";
 import { getJson } from "../poll.js";
-import { rate, stamp } from "./format.js";
+import { stamp } from "./format.js";
 import { drawResiduals } from "./residuals.js";
 import { api, byId, family, go, isLive, link, query, zone } from "./view.js";
 

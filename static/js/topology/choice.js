@@ -2,6 +2,7 @@
 import { tally } from "../boards/board.js";
 import { pathUrl } from "../boards/view.js";
 import { element, mark, refill } from "../dom.js";
+import { endsTable } from "../routers/tables.js";
 import { lasting, plural } from "../time.js";
 import { drawNaming } from "./naming.js";
 import { byId, choiceQuery, choiceUrl } from "./view.js";
@@ -19,7 +20,7 @@ const nodeLink = (node) => element("a", { href: choiceUrl(nodeChoice(node)) }, n
 const findingLines = (graph, ids) => graph.findings.filter(({ id }) => ids.includes(id)).map(({ id, page, summary }) => say(element("a", { href: page }, `Finding ${id}`), `: ${summary}`));
 
 function linkList(links) {
-  const row = (link) => element("li", {}, verdictMark(link.verdict), element("span", {}, element("a", { href: choiceUrl({ link: link.id }) }, link.label), " ", element("span", { class: "muted" }, `${tallyOf(link)}${link.balanced ? ", load-balanced" : ""}`)));
+  const row = (link) => element("li", {}, verdictMark(link.verdict), element("span", {}, element("a", { href: choiceUrl({ link: link.id }) }, link.label), " ", element("span", { class: "muted" }, `${tallyOf(link)}${link.balanced ? ", load-balanced" : ""}${link.alarm ? `, ${link.alarm}` : ""}`)));
   return element("ul", { class: "verdicts" }, links.slice(0, MOST_LINKS).map(row), links.length > MOST_LINKS ? element("li", { class: "muted" }, `and ${links.length - MOST_LINKS} more`) : null);
 }
 
@@ -40,6 +41,7 @@ function aboutLink(graph, link) {
       element("h3", {}, "The other direction"),
       back ? linkList([back]) : note("No trace shows it. Traffic goes back another way, or by addresses that are not known to be of these routers."),
     ),
+    link.interfaces ? part("Its interfaces", endsTable(link.interfaces)) : null,
   ];
 }
 

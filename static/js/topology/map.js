@@ -81,7 +81,7 @@ export class NetworkMap {
     for (const link of graph.links.values()) {
       const one = this.#links.get(link.id);
       const flags = { lit: link.id in lit, back: back.has(link.id) && !(link.id in lit), chosen: link.id === chosen?.link, lone: !graph.links.has(link.backId) };
-      const text = `${link.label}: ${VERDICTS[link.verdict].word}. ${link.paths ? tallyOf(link) : "No route takes it now"}${link.balanced ? ". Load-balanced" : ""}`;
+      const text = `${link.label}: ${VERDICTS[link.verdict].word}. ${link.paths ? tallyOf(link) : "No route takes it now"}${link.balanced ? ". Load-balanced" : ""}${link.alarm ? `. Interface: ${link.alarm}` : ""}`;
       // Only suspects are tab stops. The others are reached from the lists beside the map.
       describe(one, text, { class: classes(`link is-${link.verdict}`, flags), href: urlOf({ link: link.id }), tabindex: link.findings.length ? 0 : -1, "data-link": link.id });
       one.weight = link.findings.length ? 4.5 : flags.chosen ? 4 : flags.lit ? 1.4 + 1.4 * Math.sqrt(lit[link.id] / chosen.paths) : link.verdict === "bad" || flags.back ? 2.2 : 1.3;
@@ -95,7 +95,7 @@ export class NetworkMap {
     }
     this.onPaths = onPaths;
     this.node.classList.toggle("choosing", Boolean(chosen?.paths));
-    const look = JSON.stringify([[...graph.links.values()].map(({ id, name, findings, balanced }) => [id, name, findings, balanced, this.#links.get(id).weight]), [...graph.nodes.values()], chosen?.node]);
+    const look = JSON.stringify([[...graph.links.values()].map(({ id, name, findings, balanced, alarm }) => [id, name, findings, balanced, alarm, this.#links.get(id).weight]), [...graph.nodes.values()], chosen?.node]);
     if (look !== this.#look) this.#placeSoon();
     this.#look = look;
   }
@@ -151,7 +151,7 @@ export class NetworkMap {
       angles.get(link.to).push(angle > 0 ? angle - Math.PI : angle + Math.PI);
       if (link.findings.length) lanes.push(...[0.25, 0.5, 0.75].map((part) => square(spot(part * length), part === 0.5 ? 9 : 5)));
       else if (!crowded) lines.push(...[0.25, 0.5, 0.75].map((part) => spot(part * length)));
-      if (link.findings.length || link.name) flags.push({ ...link, point: spot(middle, 4), angle: angle + Math.PI / 2 });
+      if (link.findings.length || link.name || link.alarm) flags.push({ ...link, point: spot(middle, 4), angle: angle + Math.PI / 2 });
     }
     for (const [id, point] of at) set(this.#nodes.get(id).anchor, { transform: `translate(${points(point)})${crowded && !this.graph.nodes.get(id).findings.length ? " scale(.55)" : ""}` });
     this.#label(at, angles, flags, { lanes, lines }, fit);
@@ -173,8 +173,10 @@ export class NetworkMap {
       const text = node.findings.length ? blame(node.findings, node.label) : shortened(node.label);
       return { text, style, rank, point: at.get(node.id), angle: openSide(angles.get(node.id)), scale: isHost ? 1 : 0.88, firm: rank < 2 || (rank < 5 && fit.pitch >= CROWDED_LINK && graph.nodes.size < MANY_NODES) };
     };
-    const ofLink = ({ findings, name, point, angle }) =>
-      findings.length ? { text: blame(findings, name), style: "blame", rank: 0, point, angle, scale: 1, firm: true } : { text: shortened(name), style: "hop named-link", rank: 5, point, angle, scale: 0.85 };
+    const ofLink = ({ findings, name, alarm, point, angle }) =>
+      findings.length ? { text: `${blame(findings, name)}${alarm ? ` · ${alarm}` : ""}`, style: "blame", rank: 0, point, angle, scale: 1, firm: true }
+      : alarm ? { text: `! ${alarm}`, style: "alarm", rank: 1, point, angle, scale: 0.9 }
+      : { text: shortened(name), style: "hop named-link", rank: 5, point, angle, scale: 0.85 };
     const wanted = [...flags.map(ofLink), ...[...graph.nodes.values()].flatMap(ofNode)].filter(({ point }) => inView(point)).sort((a, b) => a.rank - b.rank);
     const dots = [...at.values()].filter(inView).map((point) => square(point, fit.pitch < CROWDED_LINK ? 3 : 5));
     const placed = placeLabels(wanted, { lanes, dots, lines: lines.filter(inView).map((point) => square(point, 3)) }, fit);

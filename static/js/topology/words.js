@@ -1,6 +1,7 @@
 // Links and nodes in words and signs, for the topology, a finding's page and the pair page.
 import { element } from "../dom.js";
 import { withQuery } from "../boards/view.js";
+import { alarmOf } from "../routers/tables.js";
 
 export const VERDICTS = {
   suspect: { style: "critical", sign: "✕", word: "Suspect", meaning: "a finding names it" },
@@ -23,6 +24,6 @@ export function indexed(drawing) {
   const blame = (node) => drawing.findings.filter(({ hosts }) => hosts.includes(node.host)).map(({ id }) => id);
   const nodes = new Map(drawing.nodes.map((node) => [node.id, { ...node, findings: blame(node) }]));
   const ends = ({ from, to }) => `${nodes.get(from).label} → ${nodes.get(to).label}`;
-  const links = new Map(drawing.links.map((link) => [link.id, { ...link, ends: ends(link), label: link.name ?? ends(link), backId: `${link.to},${link.from}` }]));
+  const links = new Map(drawing.links.map((link) => [link.id, { ...link, ends: ends(link), alarm: alarmOf(link.interfaces), label: link.name ?? ends(link), backId: `${link.to},${link.from}` }]));
   return { ...drawing, nodes, links };
 }

@@ -1,4 +1,4 @@
-"""Keeps the stream process running, and passes plans to it."""
+"""Keeps one of the agent's own processes running, and passes plans to it."""
 
 import logging
 import os
@@ -10,15 +10,22 @@ from contextlib import suppress
 
 import msgspec
 
-from probes.agent.messages import Listening, Plan
+from probes.agent.messages import Plan
 
 log = logging.getLogger(__name__)
 
 
-class StreamKeeper:
-    def __init__(self, settings: Sequence[object], on_listening: Callable[[Listening], None]) -> None:
-        self._argv = [sys.executable, "-P", "-m", "probes.agent.stream_process", *map(str, settings)]
-        self._on_listening = on_listening
+class Keeper:
+    def __init__(
+        self,
+        name: str,
+        command: Sequence[object],
+        on_line: Callable[[bytes], None] = lambda line: None,
+        is_needed: Callable[[Plan], bool] = lambda plan: True,
+    ) -> None:
+        """`command` is a module and its arguments."""
+        self._argv = [sys.executable, "-P", "-m", *map(str, command)]
+        self._name, self._on_line, self._is_needed = name, on_line, is_needed
         self._lock = threading.RLock()
         self._plan = Plan()
         self._process: subprocess.Popen[bytes] | None = None
@@ -36,14 +43,17 @@ class StreamKeeper:
 
     def run(self, stopping: threading.Event) -> None:
         while not stopping.is_set():
+            if not self._is_needed(self._plan):
+                stopping.wait(1)
+                continue
             with self._lock:
                 process = self._process = self._start()
                 self.follow(self._plan)
             for line in process.stdout or ():
-                self._on_listening(msgspec.json.decode(line, type=Listening))
+                self._on_line(line)
             status = process.wait()
             if not stopping.wait(1):
-                log.error("the stream process ended with status %d; starting it again", status)
+                log.error("the %s process ended with status %d; starting it again", self._name, status)
 
     def stop(self) -> None:
         if process := self._process:

@@ -1,0 +1,162 @@
+"""Routers and their interfaces as they are now, or were at some time."""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime, timedelta
+
+from msgspec import Struct, field
+
+from alerts.cells import NotFound
+from alerts.observe import State
+from alerts.routers import counts
+from alerts.routers.judge import WAYS, Load, Way, judge, load
+from alerts.routers.models import Interface, LastPoll
+from probes.mesh.model import Mesh
+from probes.mesh.routers import MEASURES, Router, Threshold
+from probes.text import unknown
+from probes.units import format_seconds
+
+
+class RouterStatus(Struct, frozen=True, kw_only=True):
+    name: str
+    address: str
+    agent: str
+    state: State  # of the polling, not of its interfaces
+    reason: str
+    polled: datetime | None
+    has_flows: bool
+
+
+class InterfaceStatus(Struct, frozen=True, kw_only=True):
+    id: int
+    router: str
+    name: str
+    alias: str
+    addresses: list[str]
+    speed_bps: float | None
+    state: State
+    reason: str
+    inward: Load | None = field(name="in")  # None unless the counts are fresh
+    outward: Load | None = field(name="out")
+    limits: dict[str, Threshold]
+    page: str
+
+
+def find_router(mesh: Mesh, name: str) -> Router:
+    if name not in mesh.routers:
+        raise NotFound(unknown("router", name, mesh.routers))
+    return mesh.routers[name]
+
+
+def find_interface(number: int) -> Interface:
+    if not 0 < number < 2**63 or not (found := Interface.objects.filter(pk=number).first()):
+        raise NotFound(f"there is no interface {number}")
+    return found
+
+
+def last_polls() -> dict[str, LastPoll]:
+    return LastPoll.objects.in_bulk()
+
+
+def current_interfaces(mesh: Mesh, polls: dict[str, LastPoll]) -> list[Interface]:
+    """Those that their router listed when it last answered."""
+    polled = [name for name, router in mesh.routers.items() if router.snmp and name in polls]
+    return [
+        one
+        for one in Interface.objects.filter(router__in=polled).order_by("router", "index")
+        if one.seen >= (polls[one.router].answered or one.seen)
+        and not mesh.routers[one.router].rule_for(one.name).ignore
+    ]
+
+
+def _polling(router: Router, poll: LastPoll | None, now: datetime) -> tuple[State, str]:
+    if poll is None:
+        return "pending", f"{router.agent} has not polled {router.name} yet"
+    if (age_s := (now - poll.time).total_seconds()) > router.stale_after_s:
+        return "stale", f"{router.agent} has sent no poll of {router.name} for {format_seconds(round(age_s))}"
+    return ("failed", f"{router.agent} cannot poll it: {poll.error}") if poll.error else ("ok", "it answers")
+
+
+def router_status(router: Router, poll: LastPoll | None, now: datetime) -> RouterStatus:
+    state, reason = _polling(router, poll, now)
+    return RouterStatus(
+        name=router.name,
+        address=router.address,
+        agent=router.agent,
+        state=state,
+        reason=reason,
+        polled=poll.answered if poll else None,
+        has_flows=router.flows is not None,
+    )
+
+
+def speed_of(interface: Interface, mesh: Mesh) -> float | None:
+    router = mesh.routers.get(interface.router)
+    return (router and router.rule_for(interface.name).speed_bps) or interface.speed_bps
+
+
+def statuses(
+    interfaces: Iterable[Interface],
+    mesh: Mesh,
+    polls: dict[str, LastPoll],
+    now: datetime,
+    at: datetime | None = None,
+    ways: Sequence[Way] = WAYS,
+) -> list[InterfaceStatus]:
+    """With `at`, by the counts of that time and the limits of today."""
+    interfaces = list(interfaces)
+    routers = {x.router: mesh.routers.get(x.router) or Router(name=x.router, address="", agent="") for x in interfaces}
+    longest_s = max((max(one.window_s, one.stale_after_s) for one in routers.values()), default=0)
+    # An agent's clock may be a little ahead of ours.
+    start, end = (at or now) - timedelta(seconds=longest_s), at or now + timedelta(minutes=1)
+    found = counts.samples([one.id for one in interfaces], start, end) if interfaces else {}
+    result = []
+    for one in interfaces:
+        router, poll = routers[one.router], polls.get(one.router)
+        rule, speed_bps = router.rule_for(one.name), speed_of(one, mesh)
+        window = _window(found[one.id], router, at or now)
+        verdict = None if at else _present(one, router, poll, now)
+        if not verdict and not window:
+            verdict = _uncounted(one) if not at else ("stale", "no counts are kept from that time")
+        loads = {} if verdict else {way: load([x.counts for x in window], way, speed_bps) for way in ways}
+        state, reason = verdict or judge(loads, rule, sum(x.counts.seconds for x in window))
+        status = InterfaceStatus(
+            id=one.id,
+            router=one.router,
+            name=one.name,
+            alias=one.alias,
+            addresses=one.addresses,
+            speed_bps=speed_bps,
+            state=state,
+            reason=reason,
+            inward=loads.get("in"),
+            outward=loads.get("out"),
+            limits={measure: getattr(rule, measure) for measure in MEASURES},
+            page=f"/interfaces/{one.id}",
+        )
+        result.append(status)
+    return result
+
+
+def _window(samples: Sequence[counts.Sample], router: Router, now: datetime) -> Sequence[counts.Sample]:
+    """It ends at the newest sample, so that it holds as many between two polls as just after one."""
+    if not samples or (now - samples[-1].time).total_seconds() > router.stale_after_s:
+        return ()
+    reach = timedelta(seconds=router.window_s - router.every_s / 2)
+    return [one for one in samples if samples[-1].time - one.time < reach]
+
+
+def _present(one: Interface, router: Router, poll: LastPoll | None, now: datetime) -> tuple[State, str] | None:
+    """What makes its counts beside the point."""
+    if not router.agent or not router.snmp:
+        return "stale", f"{router.name} is no longer polled"
+    if (polling := _polling(router, poll, now))[0] != "ok":
+        return polling
+    if poll and poll.answered and one.seen < poll.answered:
+        return "stale", "it is switched off, ignored or gone"
+    if not one.up:
+        return ("critical", "the link is down") if one.was_up else ("pending", "its link has not been seen up")
+    return None
+
+
+def _uncounted(one: Interface) -> tuple[State, str]:
+    return ("failed", one.gap) if one.gap else ("pending", "it takes two polls to count")
