@@ -17,3 +17,9 @@ grids:
   rtt: {test: ping, metric: rtt, warning: 20ms, critical: 100ms}
   route: {test: path, metric: route}
   mtu: {test: mtu, metric: mtu}
+x-router: &router {every: 10s, window: 30s, interfaces: {"to-*": {speed: 100Mbps}}}
+routers:
+  r1: {<<: *router, address: 192.0.2.1, agent: h1, flows: {inside: [192.0.2.0/24, "2001:db8:a0::/44"]}}
+  r2: {<<: *router, address: 198.51.100.2, agent: h1, flows: true}
+  r3: {<<: *router, address: 203.0.113.1, agent: h3, flows: {inside: 203.0.113.0/24}}
+  r4: {<<: *router, address: 198.51.100.13, agent: h3}

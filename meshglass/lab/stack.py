@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from meshglass.lab import network
+from meshglass.lab import network, routers
 from meshglass.lab.network import HOSTS, Network, killed_flag, network_file, skew_file
 from meshglass.stack.datadir import DataDir
 from meshglass.stack.supervisor import Service
@@ -45,6 +45,8 @@ class LabStack(Stack):
                 self.supervisor.start(
                     Service(f"relay-{name}-{host}", self._network.command(host, inside), stage=CENTRE)
                 )
+        for service in routers.services(self._network, Path(self._sockets), self.say):
+            self.supervisor.start(service)
         for host in HOSTS:
             killed_flag(self.data, host).unlink(missing_ok=True)
         self.say(network.DIAGRAM)

@@ -7,6 +7,7 @@ import psycopg
 import pytest
 from playwright.sync_api import expect
 
+from benchmarks import lab_routers
 from benchmarks.running import MESHGLASS, running
 from tests.support import CHECK_HTTP, browser_page, chart_lines, eventually, meshglass, plugin, results, run, states
 
@@ -155,3 +156,8 @@ def test_load_balancing_draws_no_false_path(running_lab):
         first, *again = (middle_hops(host, "203.0.113.2") for _ in range(3))
         assert first in true_paths
         assert again == [first, first]
+
+
+def test_snmpd_and_softflowd_count_what_iperf3_sent(running_lab):
+    for counted in lab_routers.measure(running_lab, "20M"):
+        assert counted.share == pytest.approx(1, abs=0.05), counted
