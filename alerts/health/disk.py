@@ -10,6 +10,7 @@ from django.db import connection
 
 from alerts.health.forecast import REST, YEAR_DAYS, Forecast, Sizes, expected_growth, forecast
 from alerts.health.models import DiskSample
+from alerts.routers.growth import router_days, router_growth
 from probes.catalog import current_catalog
 from probes.mesh.model import Mesh
 from probes.storage import retention
@@ -49,6 +50,7 @@ def _when(days: float) -> str:
 def _measure(now: datetime) -> Sizes:
     catalog = current_catalog()
     expected = expected_growth((test, len(catalog.active_by_test[name])) for name, test in catalog.mesh.tests.items())
+    expected |= router_growth(catalog.mesh)
     with connection.cursor() as cursor:
         cursor.execute(  # a hypertable's chunks inherit from it
             """SELECT name, pg_total_relation_size(name::regclass) + coalesce(
@@ -97,9 +99,10 @@ def outlook(now: datetime, mesh: Mesh | None = None) -> Outlook:
     expected = present.expected
     if mesh is not None:
         expected = expected_growth((test, len(mesh.paths(test))) for test in mesh.tests.values())
+        expected |= router_growth(mesh)
     room = _room(sum(present.stored.values()))
     free_bytes = room.free_bytes if room.holds_database else None
-    return Outlook(room, forecast([*past, present], expected, retention.longest_days(), free_bytes))
+    return Outlook(room, forecast([*past, present], expected, retention.longest_days() | router_days(), free_bytes))
 
 
 def summary(now: datetime) -> str:

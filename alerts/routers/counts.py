@@ -9,6 +9,7 @@ from django.conf import settings
 from django.db import connection
 from msgspec.structs import astuple
 
+from probes.mesh.routers import Router
 from probes.routers.readings import Counts
 
 RAW, HOURLY = "interface_count", "interface_count_hourly"
@@ -60,6 +61,23 @@ def samples(interfaces: Collection[int], start: datetime, end: datetime) -> defa
         for number, time, *counts in cursor.fetchall():
             found[number].append(Sample(time, Counts(*counts)))
     return found
+
+
+def latest(interfaces: Collection[int], router: Router, start: datetime, end: datetime) -> dict[int, Counts]:
+    """Each one's sums over the router's window, which ends at its newest count between those times.
+
+    So it holds as many polls just before the next one as just after the last.
+    """
+    reach = timedelta(seconds=router.window_s - router.every_s / 2)
+    with connection.cursor() as cursor:
+        cursor.execute(
+            f"""SELECT interface_id, sum(seconds), {", ".join(f"sum({x})::bigint" for x in _SUMMED[1:])} FROM (
+                  SELECT *, max(ts) OVER (PARTITION BY interface_id) AS newest FROM {RAW}
+                  WHERE interface_id = ANY(%s::bigint[]) AND ts > %s AND ts <= %s) recent
+                WHERE newest >= %s AND newest - ts < make_interval(secs => %s) GROUP BY 1""",
+            [list(interfaces), start - reach, end, start, reach.total_seconds()],
+        )
+        return {number: Counts(*sums) for number, *sums in cursor.fetchall()}
 
 
 def history(interface: int, every_s: float, start: datetime, end: datetime, now: datetime) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """An interface's state, from its counts in the last window. No queries and no clock."""
 
-from collections.abc import Sequence
+from operator import attrgetter
 from typing import Literal
 
 from msgspec import Struct
@@ -16,6 +16,7 @@ WAYS: tuple[Way, ...] = ("in", "out")
 
 FEWEST_BAD = 5  # on a quiet link, one bad packet would be a large share
 _TYPICAL_PACKET_BYTES = 1000
+_OF_WAY = {way: attrgetter(*(f"{way}_{x}" for x in ("bytes", "packets", "errors", "discards"))) for way in WAYS}
 
 
 class Load(Struct, frozen=True):
@@ -29,14 +30,10 @@ class Load(Struct, frozen=True):
     discard_count: int | None
 
 
-def load(counts: Sequence[Counts], way: Way, speed_bps: float | None) -> Load:
-    def total(name: str) -> int | None:
-        known = [count for one in counts if (count := getattr(one, f"{way}_{name}")) is not None]
-        return sum(known) if known else None
-
-    size, errors, discards = total("bytes") or 0, total("errors"), total("discards")
-    rate_bps = size * 8 / sum(one.seconds for one in counts)
-    offered = (total("packets") or size / _TYPICAL_PACKET_BYTES) + (errors or 0) + (discards or 0)
+def load(counts: Counts, way: Way, speed_bps: float | None) -> Load:
+    size, packets, errors, discards = _OF_WAY[way](counts)
+    rate_bps = size * 8 / counts.seconds
+    offered = (packets or size / _TYPICAL_PACKET_BYTES) + (errors or 0) + (discards or 0)
     error_share, discard_share = (None if x is None else 100 * x / (offered or 1) for x in (errors, discards))
     return Load(
         rate_bps, 100 * rate_bps / speed_bps if speed_bps else None, error_share, discard_share, errors, discards

@@ -12,6 +12,7 @@ from alerts.routers.judge import WAYS, Load, Way, judge, load
 from alerts.routers.models import Interface, LastPoll
 from probes.mesh.model import Mesh
 from probes.mesh.routers import MEASURES, Router, Threshold
+from probes.routers.readings import Counts
 from probes.text import unknown
 from probes.units import format_seconds
 
@@ -105,20 +106,23 @@ def statuses(
     """With `at`, by the counts of that time and the limits of today."""
     interfaces = list(interfaces)
     routers = {x.router: mesh.routers.get(x.router) or Router(name=x.router, address="", agent="") for x in interfaces}
-    longest_s = max((max(one.window_s, one.stale_after_s) for one in routers.values()), default=0)
-    # An agent's clock may be a little ahead of ours.
-    start, end = (at or now) - timedelta(seconds=longest_s), at or now + timedelta(minutes=1)
-    found = counts.samples([one.id for one in interfaces], start, end) if interfaces else {}
+    sums: dict[int, Counts] = {}
+    for name, router in routers.items():
+        # An agent's clock may be a little ahead of ours.
+        start, end = (at or now) - timedelta(seconds=router.stale_after_s), at or now + timedelta(minutes=1)
+        sums |= counts.latest([one.id for one in interfaces if one.router == name], router, start, end)
     result = []
     for one in interfaces:
-        router, poll = routers[one.router], polls.get(one.router)
-        rule, speed_bps = router.rule_for(one.name), speed_of(one, mesh)
-        window = _window(found[one.id], router, at or now)
-        verdict = None if at else _present(one, router, poll, now)
-        if not verdict and not window:
-            verdict = _uncounted(one) if not at else ("stale", "no counts are kept from that time")
-        loads = {} if verdict else {way: load([x.counts for x in window], way, speed_bps) for way in ways}
-        state, reason = verdict or judge(loads, rule, sum(x.counts.seconds for x in window))
+        router, counted = routers[one.router], sums.get(one.id)
+        rule, loads = router.rule_for(one.name), {}
+        speed_bps = rule.speed_bps or one.speed_bps
+        if not at and (verdict := _present(one, router, polls.get(one.router), now)):
+            state, reason = verdict
+        elif counted:
+            loads = {way: load(counted, way, speed_bps) for way in ways}
+            state, reason = judge(loads, rule, counted.seconds)
+        else:
+            state, reason = ("stale", "no counts are kept from that time") if at else _uncounted(one)
         status = InterfaceStatus(
             id=one.id,
             router=one.router,
@@ -135,14 +139,6 @@ def statuses(
         )
         result.append(status)
     return result
-
-
-def _window(samples: Sequence[counts.Sample], router: Router, now: datetime) -> Sequence[counts.Sample]:
-    """It ends at the newest sample, so that it holds as many between two polls as just after one."""
-    if not samples or (now - samples[-1].time).total_seconds() > router.stale_after_s:
-        return ()
-    reach = timedelta(seconds=router.window_s - router.every_s / 2)
-    return [one for one in samples if samples[-1].time - one.time < reach]
 
 
 def _present(one: Interface, router: Router, poll: LastPoll | None, now: datetime) -> tuple[State, str] | None:

@@ -61,6 +61,6 @@ def _protection(entry: Value, keys: dict[str, Value], key: str, methods: tuple[s
     method = keys[key].text().lower().replace("-", "")
     if (method := _USUAL_NAMES.get(method, method)) not in methods:
         keys[key].fail(f"this is not a method. Choose from: {', '.join(methods)}.")  # it may be a misplaced password
-    if len(password.text()) < _SHORTEST_PASSWORD:
+    if len(password.text().encode()) < _SHORTEST_PASSWORD:
         password.fail(f"SNMP v3 needs a password of {_SHORTEST_PASSWORD} characters or more.")
     return method, password.text()

@@ -10,6 +10,7 @@ from django.db import connection
 from django.utils import timezone
 
 from alerts.findings.diagnoser import Diagnoser
+from alerts.health import disk
 from alerts.routers import ingest
 from probes.routers.tally import Flow, Tally
 from tests.centre import traced
@@ -304,3 +305,15 @@ def test_csv_keeps_text_as_text_and_says_that_it_is_generated(site):
 
     assert [(row["key"], row["simulated"]) for row in flows] == [("'=1+1", "yes")]
     assert [(float(row["in_bps"]), row["out_packets"]) for row in counts] == [(1e7, "")]
+
+
+def test_the_disk_forecast_levels_off_at_what_retention_keeps_of_the_interfaces(site):
+    def expected_bytes():
+        return disk.outlook(timezone.now()).forecast.most_bytes
+
+    site.send(poll(port()))
+    before = expected_bytes()
+    site.wait(60)
+    site.send(poll(*(port(f"xe-{n}", index=n) for n in range(1001))))
+
+    assert expected_bytes() - before == pytest.approx(1000 * 165 * (1440 * 9 + 24 * 365), rel=0.01)

@@ -159,5 +159,5 @@ def test_load_balancing_draws_no_false_path(running_lab):
 
 
 def test_snmpd_and_softflowd_count_what_iperf3_sent(running_lab):
-    for counted in lab_routers.measure(running_lab, "20M"):
+    for counted in lab_routers.measure(running_lab, "30M"):
         assert counted.share == pytest.approx(1, abs=0.05), counted
