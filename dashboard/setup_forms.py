@@ -6,6 +6,7 @@ from typing import Any
 
 from probes.mesh.document import our_key
 from probes.mesh.edits import NESTED_KEYS, MeshFile, Section, listed, resolve
+from probes.mesh.locations import format_location
 from probes.mesh.metrics import STATISTICS, metrics_of
 from probes.mesh.rewrite import flow
 from probes.mesh.specreader import KEYS, RECORDS, TOOLS
@@ -143,8 +144,9 @@ def fields_for(file: MeshFile, section: Section, name: str | None) -> list[Field
         values[key] = "\n".join(f"- {flow(item)}" for item in listed(values[key]))
     if section == "hosts" and name is not None:
         host = file.mesh.hosts[name]
-        for key in values.keys() & {"location", "communities", "services"}:
+        for key in values.keys() & {"communities", "services"}:
             values[key] = ", ".join(map(str, getattr(host, key)))
+        values["location"] = format_location(host.location) if host.location else ""
     if section == "grids" and name is not None:
         values |= {"test": file.mesh.grids[name].test, "metric": file.mesh.grids[name].metric}
     fields = {

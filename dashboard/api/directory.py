@@ -161,7 +161,7 @@ def add_source(request: HttpRequest) -> HttpResponse:
 
 @router.put("directory/sources/{name}")
 def import_source(request: HttpRequest, name: str) -> HttpResponse:
-    """Import the body: lookup-service records, or a saved Meshglass directory. It follows the last of that name."""
+    """Import the body: lookup-service records, or a saved Meshglass directory. It updates a file of that name."""
     access.require(request, "administer")
     listing = read_listing(decode(request.body), "the file")
     with transaction.atomic():

@@ -1,7 +1,9 @@
 """A host as a directory describes it, and how what another site says is made safe to keep."""
 
+import unicodedata
 from collections.abc import Mapping
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any
 
 from msgspec import Struct
@@ -63,11 +65,20 @@ class Entry(Struct, frozen=True, kw_only=True, omit_defaults=True):
         """What a search looks through. The contact is not for strangers, so it is left out."""
         parts = [self.name, self.label, *self.addresses, *self.aliases, self.site, self.region, *self.communities]
         parts += [*(one.kind for one in self.services), *(value for _, value in self.hardware.rows)]
-        return " ".join(filter(None, parts)).casefold()
+        return folded(" ".join(filter(None, parts)))
+
+
+def folded(text: str) -> str:
+    """So that zurich finds Zürich."""
+    return "".join(c for c in unicodedata.normalize("NFKD", text.casefold()) if not unicodedata.combining(c))
 
 
 def as_text(value: object, most: int = 100) -> str | None:
-    return (one_line(value, most) or None) if isinstance(value, str) else None
+    if not isinstance(value, str):
+        return None
+    if len(value) <= most and value.isascii() and value.isprintable():  # nearly all, and far quicker
+        return " ".join(value.split()) or None
+    return unicodedata.normalize("NFC", one_line(value, most))[:most] or None
 
 
 def as_list(value: object) -> list[Any]:
@@ -80,7 +91,11 @@ def as_mapping(value: object) -> Mapping[str, Any]:
 
 def as_address(value: object, *, loopback: bool) -> str | None:
     """Only what can name one far host. A directory must not point our agents at themselves or at their own link."""
-    address = value.strip() if isinstance(value, str) else ""
+    return _usable(value.strip()[:300], loopback) if isinstance(value, str) else None
+
+
+@lru_cache(maxsize=256)  # each of a host's records repeats its addresses
+def _usable(address: str, loopback: bool) -> str | None:
     if not address.isascii() or "%" in address:
         return None
     if parsed := literal(address):
@@ -97,8 +112,9 @@ def as_address(value: object, *, loopback: bool) -> str | None:
 
 
 def _amount(value: object, least: float, most: float) -> int | None:
-    is_number = isinstance(value, int | float) and not isinstance(value, bool)
-    return round(value) if isinstance(value, int | float) and is_number and least <= value <= most else None
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return None
+    return round(value) if least <= value <= most else None
 
 
 def _moment(value: object) -> datetime | None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
-from itertools import islice
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -39,13 +38,13 @@ def read_listing(text: str, name: str, *, loopback: bool = False) -> Listing:
     top = as_mapping(data)
     if FORMAT_KEY not in top:
         records, warnings = _records(data, name)
-        entries, skipped = _entries(lookup_service.hosts_in(records, loopback=loopback), name, loopback=loopback)
+        entries, skipped = _entries(*lookup_service.hosts_in(records, loopback=loopback), name, loopback=loopback)
         return Listing(format="perfsonar", entries=entries, warnings=warnings + skipped)
     if top[FORMAT_KEY] != VERSION:
         raise MeshglassError(f"{name} is not in version {VERSION} of the format. A newer Meshglass may read it")
     hosts = top["hosts"] if isinstance(top.get("hosts"), list) else []
     shared = {"contact": top.get("contact")}
-    entries, skipped = _entries((shared | dict(as_mapping(one)) for one in hosts), name, loopback=loopback)
+    entries, skipped = _entries(len(hosts), (shared | dict(as_mapping(one)) for one in hosts), name, loopback=loopback)
     title, simulated = as_text(top.get("name")) or "", bool(top.get("simulated"))
     return Listing(format="meshglass", title=title, simulated=simulated, entries=entries, warnings=skipped)
 
@@ -70,10 +69,12 @@ def _records(data: Any, name: str) -> tuple[list[Mapping[str, Any]], list[str]]:
     return records, warnings
 
 
-def _entries(hosts: Iterable[Mapping[str, Any]], name: str, *, loopback: bool) -> tuple[list[Entry], list[str]]:
-    read = [read_entry(one, loopback=loopback) for one in islice(hosts, MAX_HOSTS + 1)]
-    if len(read) > MAX_HOSTS:
+def _entries(
+    count: int, hosts: Iterable[Mapping[str, Any]], name: str, *, loopback: bool
+) -> tuple[list[Entry], list[str]]:
+    if count > MAX_HOSTS:
         raise MeshglassError(f"{name} lists more than the limit of {MAX_HOSTS:,} hosts")
+    read = [read_entry(one, loopback=loopback) for one in hosts]
     # A host that has registered again is listed twice until its older record expires.
     usable = sorted(filter(None, read), key=lambda entry: entry.expires or _NEVER)
     if not usable:

@@ -7,6 +7,7 @@ for each interface, with its host inside.
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from itertools import chain
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -157,8 +158,8 @@ def _from_interfaces(interfaces: list[Record], *, loopback: bool) -> Host:
     }
 
 
-def hosts_in(records: list[Record], *, loopback: bool) -> Iterator[Host]:
-    """Services whose host record is missing, as in the answer to a query for services, make a host by themselves."""
+def hosts_in(records: list[Record], *, loopback: bool) -> tuple[int, Iterator[Host]]:
+    """How many there are, and the hosts. Services whose host's record is missing make a host by themselves."""
     by_uri = {uri: record for record in records if (uri := _first(record, "uri"))}
     hosts: dict[str, Record] = {}
     services: dict[str, list[Record]] = defaultdict(list)
@@ -172,7 +173,7 @@ def hosts_in(records: list[Record], *, loopback: bool) -> Iterator[Host]:
         elif kind == "service":
             located = (address for address, _ in _endpoints(_all(record, "service-locator")))
             services[_first(record, "service-host") or next(located, "")].append(record)
-    for key in hosts | services:
-        yield _from_flat(hosts.get(key, {}), services.get(key, [])[:MOST_ITEMS], by_uri, loopback=loopback)
-    for own in interfaces.values():
-        yield _from_interfaces(own[:MOST_ITEMS], loopback=loopback)
+    keys = hosts | services
+    flat = (_from_flat(hosts.get(key, {}), services[key][:MOST_ITEMS], by_uri, loopback=loopback) for key in keys)
+    nested = (_from_interfaces(own[:MOST_ITEMS], loopback=loopback) for own in interfaces.values())
+    return len(keys) + len(interfaces), chain(flat, nested)

@@ -7,9 +7,10 @@ from typing import Any
 from msgspec import Struct
 
 from dashboard.directory.entries import Entry
-from probes.addresses import canonical, ip_version_of, is_loopback
+from probes.addresses import canonical, ip_version_of, is_loopback, literal
 from probes.mesh.edits import MeshFile
 from probes.mesh.foreign.names import as_name
+from probes.mesh.locations import format_location
 from probes.mesh.model import IPV6_SUFFIX, Host, Mesh, Test
 from probes.mesh.services import PORT_KEYS, USUAL_PORTS, Service, by_port_key
 from probes.mesh.specreader import KIND_OF_TOOL
@@ -31,15 +32,20 @@ def by_address(mesh: Mesh) -> dict[str, Host]:
     return {canonical(address): host for host in reversed(mesh.hosts.values()) for address in host.addresses}
 
 
+def _telling_aliases(entry: Entry) -> list[str]:
+    """Many sites use the same private addresses, so those do not say which host it is."""
+    return [one for one in entry.aliases if (parsed := literal(one)) is None or parsed.is_global]
+
+
 def in_mesh(entry: Entry, known: dict[str, Host]) -> Host | None:
-    addresses = (*entry.addresses, *(one.address for one in entry.services), *entry.aliases)
+    addresses = (*entry.addresses, *(one.address for one in entry.services), *_telling_aliases(entry))
     return next((known[address] for address in addresses if address in known), None)
 
 
 def _host_at(entry: Entry, service: Service, known: dict[str, Host]) -> Host | None:
     """The mesh's host, if it has one, at the address where that service listens."""
     apart = {one.address for one in entry.services}
-    addresses = [service.address] if service.address else [*entry.addresses, *entry.aliases]
+    addresses = [service.address] if service.address else [*entry.addresses, *_telling_aliases(entry)]
     return next((known[one] for one in addresses if one in known and (service.address or one not in apart)), None)
 
 
@@ -57,7 +63,7 @@ def _new_host(entry: Entry, service: Service, mesh: Mesh) -> tuple[str, dict[str
         "label": entry.label if entry.label != wanted else None,
         # Hosts of one site are joined on graphs and blamed together, so it must not pass for one of ours.
         "site": entry.site if entry.site not in {host.site for host in mesh.hosts.values() if not host.guest} else None,
-        "location": entry.location and [f"{degrees:.4f}" for degrees in entry.location],
+        "location": entry.location and format_location(entry.location),
         "communities": list(entry.communities),
         "services": [str(one) for one in entry.services if one.address == service.address],
         "guest": True,

@@ -9,7 +9,7 @@ from typing import Any
 from django.db.models import BooleanField, Count, ExpressionWrapper, F, Func, Q, QuerySet, TextField
 
 from alerts.cells import NotFound
-from dashboard.directory.entries import Entry
+from dashboard.directory.entries import Entry, folded
 from dashboard.directory.models import FarHost, Source
 from probes.text import one_line
 
@@ -28,11 +28,11 @@ class Search:
 
     @classmethod
     def of(cls, q: str = "", community: str = "", service: str = "", source: str = "") -> "Search":
-        words = tuple(one_line(q, 500).casefold().split()[:_MOST_WORDS])
+        words = tuple(folded(one_line(q, 500)).split()[:_MOST_WORDS])
         return cls(words, one_line(community), one_line(service).lower(), one_line(source))
 
     def finds(self, entry: Entry, more_words: str = "") -> bool:
-        text = f"{entry.words} {more_words.casefold()}"
+        text = f"{entry.words} {folded(more_words)}"
         return (
             not self.source
             and all(word in text for word in self.words)

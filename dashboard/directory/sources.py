@@ -8,6 +8,7 @@ import msgspec
 from django.db import transaction
 
 from alerts.cells import NotFound
+from dashboard.directory.entries import folded
 from dashboard.directory.listing import MAX_BYTES, MAX_HOSTS, Listing, read_listing
 from dashboard.directory.models import FarHost, Source
 from probes.addresses import is_loopback
@@ -50,7 +51,7 @@ def listing_at(url: str) -> Listing:
 
 @transaction.atomic
 def add(name: str | None, url: str, listing: Listing, now: datetime) -> Source:
-    """With no URL it is a file, which takes the place of the last one of its name."""
+    """With no URL it is a file, which updates an earlier one of its name."""
     others = list(Source.objects.all())
     if url and (same := next((one for one in others if one.url == url), None)):
         raise MeshglassError(f"that directory is already read, as {same.name}")
@@ -104,7 +105,7 @@ def _keep(source: Source, listing: Listing, now: datetime) -> None:
             entry_json=msgspec.json.encode(entry).decode(),
             listed=now,
             expired=entry.expires is not None and entry.expires < now,
-            words=f"{entry.words} {source.name.casefold()}",
+            words=f"{entry.words} {folded(source.name)}",
             communities=list(entry.communities),
             services=[service.kind for service in entry.services],
             location=entry.location and list(entry.location),

@@ -39,7 +39,7 @@ def _row(host: dict[str, Any]) -> list[str]:
 
 
 def _origin(host: dict[str, Any]) -> str:
-    return str(host["source"]) + " (simulated)" * host["simulated"] + " (stale)" * bool(host["stale"])
+    return str(host["source"]) + " (simulated)" * bool(host["simulated"]) + " (stale)" * bool(host["stale"])
 
 
 _HEADS = ["Host", "Site", "Addresses", "Services", "Communities"]
@@ -160,7 +160,7 @@ def add(url: str, name: str | None, **where: Any) -> None:
 
 @directory.command("import")
 @click.argument("file", type=PATH)
-@click.option("--name", help="It takes the place of the last file of this name. Default: the file's.")
+@click.option("--name", help="It updates an earlier file of this name. Default: the file's.")
 @click.option("--dry-run", is_flag=True, help="Only print what FILE holds. Needs no server.")
 @centre_options
 def import_file(file: Path, name: str | None, dry_run: bool, **where: Any) -> None:

@@ -2,7 +2,7 @@
 
 import re
 
-from probes.units import UnitError
+from probes.units import UnitError, plain
 
 Location = tuple[float, float]  # latitude and longitude, in degrees
 
@@ -21,6 +21,10 @@ def parse_location(text: str) -> Location:
     if abs(longitude) > 180:
         raise UnitError(f"longitude {longitude:g} is out of range. Use -180 to 180.")
     return latitude, longitude
+
+
+def format_location(location: Location) -> str:
+    return ", ".join(plain(round(degrees, 6), 9) for degrees in location)
 
 
 def stated_location(latitude: object, longitude: object) -> Location | None:

@@ -137,7 +137,7 @@ def test_one_search_finds_ours_and_theirs(centre):
 
     assert found(community="Physics") == ["a", north]
     assert found(service="owamp") == ["a", east, north]
-    assert found(q="UNIVERSITÉ 100 gbit") == found(q="192.0.2.51") == [north]
+    assert found(q="UNIVERSITE lîlle 100 gbit") == found(q="192.0.2.51") == [north]
     assert found(source="file") == [east, north, "198.51.100.7"]
     assert found(q="noc@north") == found(q="%") == found(q="no\0such") == []
     assert staleness(centre)["198.51.100.7"] == "Its record expired on 2026-02-01 00:00 UTC"
@@ -173,7 +173,7 @@ def test_adding_a_far_host_is_an_ordinary_edit(centre):
     assert centre.admin.get("/api/v1/mesh/revisions").json()["revisions"][0]["note"] == "add host one"
     assert audited(centre, "target", action="mesh.apply")[-1] == ("add host one",)
     assert far(centre)["one"]["in_mesh"] == "one"
-    assert 'value="10.0, 20.0"' in centre.admin.get("/setup/hosts?name=one").text
+    assert 'value="10, 20"' in centre.admin.get("/setup/hosts?name=one").text
     assert "meshglass probe owamp 198.51.100.1" in centre.get("/hosts/one").text
 
 

@@ -234,6 +234,12 @@ def test_a_guest_is_added_once_is_not_tested_against_another_and_takes_limits_fo
     assert mesh.grids["g"].override_for("a", "far")
 
 
+def test_a_private_address_that_both_sites_use_does_not_make_their_host_ours():
+    text = "hosts: {a: 10.0.0.1, b: 10.0.0.2}\ntests: {t: {kind: rtt, from: a, to: b}}"
+
+    assert guest_paths(added(text, entry(aliases=["10.0.0.2"]), "t")[0], "t") == ["a>far"]
+
+
 def test_only_tests_that_can_work_are_offered_and_throughput_comes_last():
     tests = "{bulk: {kind: throughput, mesh: all}, owamp: {kind: latency, mesh: all}, path: {kind: trace, mesh: all}}"
     file = MeshFile(text := f"{HOSTS}tests: {tests}", parse_mesh(text).mesh)

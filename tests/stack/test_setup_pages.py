@@ -13,11 +13,21 @@ from playwright.sync_api import expect
 
 from benchmarks.running import MESHGLASS, clean_environment, running
 from meshglass.cli.mesh import stored_mesh
+from tests.pure.test_directory import published
+from tests.pure.test_formats import served
 from tests.support import browser_page, descendants, eventually, meshglass, serious_faults, states
 
 pytestmark = pytest.mark.stack
 
 MESH = "# The first host\nhosts:\n  a: 127.0.0.1  # beside the centre\n"
+PLACED = """hosts:
+  a: {address: 127.0.0.1, location: [52, 5]}
+  b: {address: 127.0.0.2, agent: false, location: [40, -4]}
+  c: {address: 127.0.0.3, agent: false}
+tests:
+  never: {kind: rtt, from: b, to: a}
+  near: {kind: rtt, from: a, to: c, count: 2, every: 5s}
+"""
 ODD, PASSWORD = "<b>no: 'é' #1", "a phrase for this test"
 
 
@@ -46,6 +56,30 @@ def apply(page, button, change):
     expect(page.locator("#review")).to_contain_text(change)
     with page.expect_navigation():
         page.get_by_role("button", name="Apply").click()
+
+
+def add_a_far_host(stack, page):
+    """Found in a directory, added in two clicks, measured, and drawn on the map."""
+    stack.centre.call("PUT", "mesh?force=true", PLACED.encode())
+    far = {"name": "far", "label": ODD, "ipv4": "127.0.0.9", "location": [35, 139]}
+    with served({"/directory.json": published(far)}) as (url, _):
+        page.goto(f"{stack.url}/directory")
+        page.get_by_label("URL").fill(url)
+        page.get_by_role("button", name="Read it").click()
+        page.get_by_role("link", name="Far", exact=True).click()
+    page.get_by_role("link", name="Add to a test").click()
+    page.get_by_role("button", name="Apply").click()
+    page.wait_for_url("**/hosts/far")
+    eventually(lambda: states(stack, "near-rtt")["a", "far"], "ok")
+
+    page.goto(f"{stack.url}/hosts")
+    expect(page.locator("#chosen li")).to_have_text(["\N{EN DASH}b → a"])
+    expect(page.locator("#legend")).to_contain_text("OK 1◆ 1 host at other sites")
+    page.get_by_label("Search hosts").fill("0.0.9")
+    expect(page.locator("#chosen h2")).to_have_text("Every path on the map is OK")
+    page.locator("#map").click()
+    expect(page.locator("#chosen li")).to_have_text([ODD, f"✓a → {ODD}"])
+    assert serious_faults(page) == []
 
 
 def test_an_administrator_builds_a_mesh_in_the_browser(tmp_path):
@@ -126,6 +160,9 @@ def test_an_administrator_builds_a_mesh_in_the_browser(tmp_path):
         assert command("restore", "2").endswith("Restored\n")
         assert (exported := command("export")) == MESH + f'  "{ODD}": 127.0.0.2\n'
         assert "would undo edits" in meshglass("apply", tmp_path / "data.yaml", *where).stderr
+
+        add_a_far_host(stack, page)
+        command("restore", "2")
 
     with running(tmp_path / "data", MESH) as stack:
         assert stack.centre.call("GET", "mesh")["text"] == exported

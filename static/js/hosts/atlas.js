@@ -4,14 +4,14 @@ import { plural } from "../time.js";
 import { steer } from "../topology/gestures.js";
 import { details, legend } from "./atlas-words.js";
 import { bounds, loadOutlines, project } from "./earth.js";
-import { onScreen, paintFar, paintLand, paintLines, paintPlaces, palette, segments } from "./painting.js";
+import { onScreen, paintFar, paintLand, paintLines, paintPlaces, paintWords, palette, segments } from "./painting.js";
 import { gather, gatherFar, linesOf, pathsOf } from "./places.js";
 
 const MOST_LINES = 1500;
 const MARGIN_PX = 36;
 const REACH_PX = 9;
 // Scales, as the Earth's width in pixels.
-const [FINE_FROM, CLOSEST_FIT, CLOSEST] = [2500, 12000, 4e6];
+const [ROUND_ONE_PLACE, FINE_FROM, CLOSEST_FIT, CLOSEST] = [1800, 2500, 1e5, 4e6];
 const WORLD = { left: -0.47, right: 0.53, top: -0.25, bottom: 0.17 };
 
 function distanceTo([[x1, y1], [x2, y2]], [x, y]) {
@@ -71,7 +71,7 @@ export class Atlas {
 
   frame({ left, right, top, bottom }) {
     const scale = Math.min((this.box.clientWidth - 2 * MARGIN_PX) / (right - left), (this.box.clientHeight - 2 * MARGIN_PX) / (bottom - top));
-    this.move({ x: (left + right) / 2, y: (top + bottom) / 2, scale: Math.min(Math.abs(scale), CLOSEST_FIT) });
+    this.move({ x: (left + right) / 2, y: (top + bottom) / 2, scale: Math.abs(scale) > CLOSEST ? ROUND_ONE_PLACE : Math.min(Math.abs(scale), CLOSEST_FIT) });
   }
 
   zoom(factor, [x, y] = [0, 0]) {
@@ -117,10 +117,12 @@ export class Atlas {
     const wanted = ends.length && !ends[0].far ? every.filter(touches) : every;
     const paths = wanted === every ? this.paths : wanted.flatMap((line) => line.paths).sort(worstFirst);
     const chosen = ends.length === 2 ? wanted[0] : ends[0];
-    const notes = wanted.length > MOST_LINES ? [`The worst ${MOST_LINES.toLocaleString("en")} of ${plural(wanted.length, "line")} are drawn; choose a host for all of its own`] : [];
+    // Some of the OK lines, without the rest, would show hubs that are not there.
+    const lines = wanted.length > MOST_LINES ? wanted.filter(({ state }) => state !== "ok").slice(0, MOST_LINES) : wanted;
+    const notes = lines === wanted ? [] : [`Only the worst ${lines.length.toLocaleString("en")} of ${plural(wanted.length, "line")} are drawn; choose a host for all of its own`];
     this.card.querySelector("#legend").replaceChildren(...legend(this.paths, this.far, [...notes, ...this.farNotes], this.colours));
     refill(this.card.querySelector("#chosen"), ...details(chosen, paths, this.grid));
-    return (this.scene = { places, farPlaces, lines: wanted.slice(0, MOST_LINES), chosen });
+    return (this.scene = { places, farPlaces, lines, chosen });
   }
 
   // The fine outlines are seven times the size, so they are fetched only for a close view.
@@ -150,6 +152,7 @@ export class Atlas {
     paintLand(pen, view, this.land(), colours);
     paintFar(pen, view, farPlaces, chosen, colours);
     paintLines(pen, view, lines, colours);
-    paintPlaces(pen, view, places, lines, chosen, colours);
+    paintPlaces(pen, view, places, chosen, colours);
+    paintWords(pen, view, places, farPlaces, lines, colours);
   }
 }

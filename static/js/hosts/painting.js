@@ -2,8 +2,9 @@
 import { STATES, resolvedColour } from "../dom.js";
 import { across } from "./earth.js";
 
-const MOST_MARKS = 40;
-export const STROKES = {
+const MARKS_OF_A_STATE = 5;
+const MOST_FAR_NAMED = 40;
+const STROKES = {
   critical: { width: 3, dash: [] },
   warning: { width: 2.5, dash: [10, 4] },
   failed: { width: 2, dash: [10, 3, 2, 3] },
@@ -22,6 +23,11 @@ export function palette() {
 }
 
 export const onScreen = (view, { x, y }) => [view.width / 2 + across(view.x, x) * view.scale, view.height / 2 + (y - view.y) * view.scale];
+
+function isInView(view, place) {
+  const [x, y] = onScreen(view, place);
+  return x >= 0 && y >= 0 && x <= view.width && y <= view.height;
+}
 
 // A line that leaves by one side of the map comes back by the other.
 export function segments(view, { from, to }) {
@@ -52,9 +58,11 @@ export function strokeAs(pen, state, colours) {
 // The worst are painted last, on top.
 export function paintLines(pen, view, lines, colours) {
   const crowding = Math.max(0.12, Math.min(0.9, 4 / Math.sqrt(lines.length)));
+  const thinning = lines.filter(({ state }) => state !== "ok").length > 40 ? 0.6 : 1;
   pen.save();
   for (const line of lines.toReversed()) {
     strokeAs(pen, line.state, colours);
+    pen.lineWidth = Math.max(1, pen.lineWidth * thinning);
     pen.globalAlpha = line.state === "ok" ? crowding : 1;
     pen.beginPath();
     for (const [start, end] of segments(view, line)) {
@@ -68,8 +76,8 @@ export function paintLines(pen, view, lines, colours) {
 
 export function paintFar(pen, view, places, chosen, colours) {
   for (const place of places) {
+    if (!isInView(view, place)) continue;
     const [x, y] = onScreen(view, place);
-    if (x < 0 || y < 0 || x > view.width || y > view.height) continue;
     const size = place === chosen ? 9 : place.hosts.length > 1 ? 5.5 : 4;
     const isStale = place.hosts.every((host) => host.stale);
     Object.assign(pen, { fillStyle: isStale ? colours.card : colours.link, strokeStyle: isStale ? colours.muted : colours.card, lineWidth: 1 });
@@ -80,41 +88,51 @@ export function paintFar(pen, view, places, chosen, colours) {
   }
 }
 
-// Then the marks of the worst lines, and as many names as find room.
-export function paintPlaces(pen, view, places, lines, chosen, colours) {
-  const taken = [];
+export function paintPlaces(pen, view, places, chosen, colours) {
+  for (const place of places) {
+    Object.assign(pen, { fillStyle: place.hosts.some((host) => host.found) ? colours.text : colours.muted, strokeStyle: colours.card, lineWidth: 1.5 });
+    pen.beginPath();
+    pen.arc(...onScreen(view, place), place === chosen ? 8 : place.hosts.length > 1 ? 5.5 : 4, 0, 2 * Math.PI);
+    pen.fill();
+    pen.stroke();
+  }
+}
+
+// As many names as find room, first those where trouble meets; then a few marks of each state.
+export function paintWords(pen, view, places, farPlaces, lines, colours) {
+  const taken = places.map((place) => onScreen(view, place)).map(([x, y]) => [x - 3, y - 3, 6, 6]);
   function claim(left, top, width, height) {
     const isFree = !taken.some(([x, y, w, h]) => left < x + w && x < left + width && top < y + h && y < top + height);
     return isFree && left > 0 && top > 0 && left + width < view.width && top + height < view.height && taken.push([left, top, width, height]);
   }
-  for (const place of places) {
+  const troubled = lines.filter(({ state }) => state !== "ok");
+  const weight = new Map(places.map((place) => [place, place.hosts.some((host) => host.found) ? lines.length : 0]));
+  for (const end of troubled.flatMap(({ from, to }) => [from, to])) weight.set(end, weight.get(end) + 1);
+  const far = farPlaces.filter((place) => isInView(view, place));
+  Object.assign(pen, { font: "12px system-ui, sans-serif", textBaseline: "middle", strokeStyle: colours.card, lineWidth: 3, lineJoin: "round" });
+  for (const place of [...places.toSorted((a, b) => weight.get(b) - weight.get(a)), ...(far.length > MOST_FAR_NAMED ? [] : far)]) {
     const [x, y] = onScreen(view, place);
-    Object.assign(pen, { fillStyle: place.hosts.some((host) => host.found) ? colours.text : colours.muted, strokeStyle: colours.card, lineWidth: 1.5 });
-    pen.beginPath();
-    pen.arc(x, y, place === chosen ? 8 : place.hosts.length > 1 ? 5.5 : 4, 0, 2 * Math.PI);
-    pen.fill();
-    pen.stroke();
-    taken.push([x - 5, y - 5, 10, 10]);
+    const { label } = place.hosts.find((host) => host.found) ?? place.hosts[0];
+    const text = (label.length > 24 ? `${label.slice(0, 23)}…` : label) + (place.hosts.length > 1 ? ` +${place.hosts.length - 1}` : "");
+    const { width } = pen.measureText(text);
+    const spot = [[x + 8, y], [x - 8 - width, y], [x - width / 2, y + 13], [x - width / 2, y - 13]].find(([left, middle]) => claim(left, middle - 7, width, 14));
+    if (!spot) continue;
+    pen.fillStyle = place.far ? colours.link : colours.text;
+    pen.strokeText(text, ...spot);
+    pen.fillText(text, ...spot);
   }
-  Object.assign(pen, { font: "bold 11px system-ui, sans-serif", textAlign: "center", textBaseline: "middle" });
-  for (const line of lines.filter(({ state }) => state !== "ok").slice(0, MOST_MARKS)) {
+  const marked = {};
+  Object.assign(pen, { font: "bold 11px system-ui, sans-serif", textAlign: "center" });
+  for (const line of troubled) {
+    // Paths within one place have no line, so their mark always shows.
+    const isWithin = line.from === line.to;
     const [[x1, y1], [x2, y2]] = segments(view, line)[0];
-    const [x, y] = [(x1 + x2) / 2, (y1 + y2) / 2 - (line.from === line.to ? 14 : 0)];
-    if (!claim(x - 7, y - 7, 14, 14)) continue;
+    const [x, y] = isWithin ? [x1, y1] : [(x1 + x2) / 2, (y1 + y2) / 2];
+    if (!isWithin && (marked[line.state] >= MARKS_OF_A_STATE || !claim(x - 10, y - 10, 20, 20))) continue;
+    marked[line.state] = (marked[line.state] ?? 0) + 1;
     pen.fillStyle = colours[line.state].fill;
     pen.fillRect(x - 7, y - 7, 14, 14);
     pen.fillStyle = colours[line.state].ink;
     pen.fillText(STATES[line.state].mark, x, y + 1);
-  }
-  Object.assign(pen, { font: "12px system-ui, sans-serif", textAlign: "left", fillStyle: colours.text, strokeStyle: colours.card, lineWidth: 3, lineJoin: "round" });
-  for (const place of places.toSorted((a, b) => b.hosts.some((host) => host.found) - a.hosts.some((host) => host.found))) {
-    const [x, y] = onScreen(view, place);
-    const { label } = place.hosts.find((host) => host.found) ?? place.hosts[0];
-    const text = label.slice(0, 24) + (place.hosts.length > 1 ? ` +${place.hosts.length - 1}` : "");
-    const { width } = pen.measureText(text);
-    const left = [x + 8, x - 8 - width].find((edge) => claim(edge, y - 7, width, 14));
-    if (left === undefined) continue;
-    pen.strokeText(text, left, y);
-    pen.fillText(text, left, y);
   }
 }

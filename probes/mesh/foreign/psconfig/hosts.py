@@ -8,6 +8,7 @@ from probes.mesh.foreign.node import Node
 from probes.mesh.foreign.psconfig.template import End, Template, read_address, read_location, shown
 from probes.mesh.foreign.translation import Entry, Translation
 from probes.mesh.hostreader import MAX_HOSTS
+from probes.mesh.locations import format_location
 from probes.mesh.maddashreader import LONGEST_TEXT
 
 
@@ -73,7 +74,7 @@ class Hosts:
         entry: Entry = {"address": end.address} | {key: word for key, word in words.items() if word}
         metas = [node["_meta"] for node in (end.node, parent.node, end.host) if isinstance(node["_meta"].value, dict)]
         if location := next(filter(None, (read_location(meta["location"]) for meta in metas)), None):
-            entry["location"] = [f"{degrees:.6f}".rstrip("0").rstrip(".") for degrees in location]
+            entry["location"] = format_location(location)
         if not is_loopback(end.address):
             entry["agent"] = False if end.no_agent else "perfsonar"
         return entry
