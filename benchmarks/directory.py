@@ -3,7 +3,6 @@
 import argparse
 import json
 import random
-import shutil
 import statistics
 import tempfile
 import time
@@ -12,8 +11,7 @@ from itertools import islice, permutations
 from pathlib import Path
 from typing import Any
 
-from playwright.sync_api import sync_playwright
-
+from benchmarks.browser import wide_page
 from benchmarks.running import running
 from probes.results import MAX_BATCH
 
@@ -62,10 +60,7 @@ def records(count: int, dice: random.Random) -> bytes:
 
 def time_page(url: str, rounds: int, picture: Path | None) -> None:
     samples = []
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 1920, "height": 1080})
-        page.set_default_timeout(120_000)
+    with wide_page() as page:
         for number in range(rounds):
             page.goto(f"{url}/hosts", wait_until="commit")
             shown = "() => document.getElementById('legend')?.textContent.includes('other sites') && performance.now()"

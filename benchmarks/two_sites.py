@@ -1,13 +1,11 @@
 """One real centre finds another's host, adds it in two clicks and measures it: python -m benchmarks.two_sites"""
 
-import shutil
 import subprocess
 import tempfile
 import time
 from pathlib import Path
 
-from playwright.sync_api import sync_playwright
-
+from benchmarks.browser import wide_page
 from benchmarks.running import MESHGLASS, Running, running
 from probes.addresses import free_port
 
@@ -22,8 +20,7 @@ tests:
 
 def add_in_the_browser(here: Running) -> None:
     here.centre.call("POST", "users", {"name": "noc", "role": "administrator", "password": _PASSWORD})
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+    with wide_page() as page:
         page.goto(f"{here.url}/login?next=/hosts%3Fq=beacon")
         page.get_by_label("Name").fill("noc")
         page.get_by_label("Password").fill(_PASSWORD)
