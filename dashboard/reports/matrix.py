@@ -55,6 +55,9 @@ def contents(scope: Scope) -> Contents:
         if worst[shown.first] != ranked[-1][shown.first]:
             headline += f" It is worst from {worst['source']} to {worst['dest']}: "
             headline += f"{shown.measure.show(worst[shown.first])}."
+        elif (by_mean := max(ranked, key=lambda row: shown.badness(row)[-1]))["mean"] != whole["mean"]:
+            headline += f" The mean is worst from {by_mean['source']} to {by_mean['dest']}: "
+            headline += f"{shown.measure.show(by_mean['mean'])}."
         if unmeasured := len(rows) - len(ranked):
             headline += f" There is no value for {plural(unmeasured, 'pair')}."
         if len(dests) <= _WIDEST and len(sources) <= _TALLEST:

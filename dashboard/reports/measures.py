@@ -44,7 +44,7 @@ class Measure:
         return [f"{word}: {text}" for word, text in zip(self.words, ranges, strict=True)] if self.words else ranges
 
 
-_RATES = (10, 100, 1000, 5000)
+_RATES = (8, 80, 800, 8000)  # so that a full link of a usual speed is not just under an edge
 _DISORDER = (0.001, 0.01, 0.1, 1)
 _EITHER = " It comes from one-way streams, or on a day with none from round trips."
 
@@ -61,8 +61,8 @@ MEASURES = {
         "Packet loss",
         "%",
         f"the share of all its packets that were lost, outages included.{_EITHER} "
-        "Bulk TCP suffers from far less loss than the first band allows.",
-        (0.1, 1, 2.5, 5, 12),
+        "Bulk TCP on a long path suffers even within the first band.",
+        (0.01, 0.1, 1, 2.5, 5, 12),
         0.005,
     ),
     "reachability": Measure(

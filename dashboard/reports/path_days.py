@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dashboard.reports.measures import MEASURES, MSS_BYTES
-from dashboard.reports.periods import Period
+from dashboard.reports.periods import DAY, Period
 from dashboard.reports.scope import Scope
 from probes.catalog import SeriesInfo
 from probes.errors import MeshglassError
@@ -21,6 +21,7 @@ Values = NDArray[np.float32]  # a row for each path and a column for each day; N
 MOST_PATH_DAYS = 20_000_000
 SUMMARY_FIELDS = ("median", "p90", "p10", "mean", "paths", "measured_path_days", "path_days")
 
+_READ_AT_ONCE = 1_000_000  # path-days
 _ONE_WAY_FIRST, _ROUND_TRIP_FIRST = ("latency", "rtt"), ("rtt", "latency")
 # Measure -> the stored figure, and the kinds of test that give it, the better first.
 _SOURCES: dict[str, tuple[daily.Figure, tuple[str, ...]]] = {
@@ -98,10 +99,12 @@ def path_days(scope: Scope, measure: str, period: Period) -> PathDays:
     paths = list(filter(scope.includes, series))
     check_size(len(paths), period.days)
     values = np.empty((len(paths), period.days), np.float32)
-    for month in period.cut("month") if paths else ():
-        first = (month.start - period.start).days
-        found = _Reader(series, month).read(measure, paths, any_protocol=bool(scope.question.test))
-        values[:, first : first + month.days] = found
+    step = max(1, _READ_AT_ONCE // max(1, len(paths)))
+    for first in range(0, period.days if paths else 0, step):
+        days = Period(period.start + first * DAY, period.start + min(first + step, period.days) * DAY)
+        values[:, first : first + step] = _Reader(series, days).read(
+            measure, paths, any_protocol=bool(scope.question.test)
+        )
     kept = ~np.isnan(values).all(axis=1) | np.array([any(x.active for x in series[path]) for path in paths], bool)
     return PathDays([path for path, keep in zip(paths, kept, strict=True) if keep], values[kept])
 

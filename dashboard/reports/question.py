@@ -105,25 +105,29 @@ class Question(Struct, frozen=True, kw_only=True):
         return {name: getattr(self, name) for name in usual if getattr(self, name) != usual[name]}
 
 
+def given(options: Mapping[str, object]) -> dict[str, str]:
+    """As text, and without the empty ones."""
+    texts = {
+        name: f"{x:.10g}" if isinstance(x, float) else str(x).strip() for name, x in options.items() if x is not None
+    }
+    return {name: text for name, text in texts.items() if text}
+
+
 def read_question(report: str, options: Mapping[str, object]) -> Question:
-    """An empty option is one that was not given."""
     if report not in KINDS:
         raise MeshglassError(unknown("report", report, KINDS))
-    kind, given = (
-        KINDS[report],
-        {name: str(value).strip() for name, value in options.items() if value not in ("", None)},
-    )
+    kind, wanted = KINDS[report], given(options)
     choices: dict[str, Collection[str]] = {"measure": MEASURES, "statistic": STATISTICS, "by": kind.groups}
     choices |= {"step": get_args(Unit), "ip_version": ("4", "6")}
-    for name, value in given.items():
+    for name, value in wanted.items():
         if name not in kind.defaults:
             raise MeshglassError(unknown(f"option of the {report} report", name, kind.defaults))
         if len(value) > _LONGEST or not value.isprintable():
             raise MeshglassError(f"{name} must be one line of at most {_LONGEST} characters")
         if value not in (known := choices.get(name, [value])):
             raise MeshglassError(unknown(f"value of {name}", value, known))
-    question = Question(report=report, **kind.defaults | given)
-    if "target" in given and not (
+    question = Question(report=report, **kind.defaults | wanted)
+    if "target" in wanted and not (
         re.fullmatch(r"[0-9]{1,3}(\.[0-9]{1,6})? ?%?", question.target) and 0 < question.target_percent <= 100
     ):
         raise MeshglassError("target must be a percentage above 0 and up to 100, such as 99.9%")

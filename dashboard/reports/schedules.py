@@ -14,7 +14,7 @@ from alerts.delivery.spec import Email, Text, check_addresses
 from dashboard.reports import mailing
 from dashboard.reports.models import Mailing, Schedule
 from dashboard.reports.periods import ROLLING, Unit, holding
-from dashboard.reports.question import read_question
+from dashboard.reports.question import given, read_question
 from dashboard.reports.scope import Scope
 from probes.catalog import Catalog
 from probes.errors import MeshglassError
@@ -75,7 +75,7 @@ def _save(schedule: Schedule, fields: dict[str, Any], catalog: Catalog, now: dat
         raise MeshglassError(f"the schedule's settings are wrong: {error}") from None
     if not re.fullmatch(r"\w[\w.-]{0,63}", wanted.name):
         raise MeshglassError("a schedule's name is 1 to 64 letters, digits, '.', '_' or '-', such as monthly-sla")
-    options = {name: f"{x:.10g}" if isinstance(x, float) else x.strip() for name, x in wanted.options.items() if x}
+    options = given(wanted.options)
     if options.keys() & {"first_day", "last_day"} or not ROLLING.fullmatch(options.get("period", "1d")):
         raise MeshglassError(
             "a mailed report covers the period that has just ended; for a longer one give a period like 90d or 12mo"

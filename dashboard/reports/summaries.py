@@ -10,7 +10,7 @@ from dashboard.reports.report import NOT_MEASURED, Cell, figure
 
 Row = Mapping[str, Any]
 
-_SHADES = 6
+_SHADES = 7
 
 
 class Presenter:
@@ -43,7 +43,9 @@ class Presenter:
         if row[self.first] is None:
             return figure(NOT_MEASURED, look="pending")
         thin = 2 * row["measured_path_days"] < row["path_days"]
-        first, second = (self.measure.number(row[name]) for name in (self.first, self.second))
+        first, second = (
+            "<.001" if 0 < x < 0.001 else self.measure.number(x) for x in (row[self.first], row[self.second])
+        )
         return figure(first + "*" * thin, second, self._look(self.measure.band(row[self.first])))
 
     def notes(self, group: str) -> list[str]:

@@ -17,7 +17,7 @@ from probes.simulation.noise import Floats
 from probes.simulation.world import World
 from probes.storage.arrays import array_parameter
 from probes.storage.rollups import DAILY
-from probes.storage.uptime import LATE_SHARE, WIDEN_SPANS
+from probes.storage.uptime import LATE_SHARE, UPDATE_SPANS
 from probes.storage.write import Entry
 
 _DAYS = 370  # before the first start
@@ -115,8 +115,9 @@ class Uptimes:
             return
         with connection.cursor() as cursor:
             cursor.execute(
-                f"""UPDATE {DAILY} old SET {WIDEN_SPANS}
-                    FROM (SELECT id, day, range_agg(int8range(since, until)) FILTER (WHERE NOT is_down) AS up,
+                f"""UPDATE {DAILY} old SET {UPDATE_SPANS}
+                    FROM (SELECT id, day, range_agg(int8range(since, until)) AS spoken,
+                                 range_agg(int8range(since, until)) FILTER (WHERE NOT is_down) AS up,
                                  range_agg(int8range(since, until)) FILTER (WHERE is_down) AS down
                           FROM unnest(%s::int[], %s::int8[], %s::bool[], %s::int8[], %s::int8[])
                             u(id, day, is_down, since, until) GROUP BY 1, 2) new

@@ -14,7 +14,7 @@ from alerts.context import Contexts
 from alerts.incidents.life import moment
 from alerts.incidents.models import Event
 from alerts.models import SeriesState, Transition
-from meshglass.demo import agents, archive, continent, experiments, hosts, staff, story
+from meshglass.demo import agents, archive, continent, experiments, hosts, neighbours, staff, story
 from meshglass.demo.bulk import Loader
 from meshglass.demo.incidents import Replay, write_standings
 from meshglass.demo.record import Record
@@ -178,6 +178,7 @@ def bring_up_to_date(data: DataDir, record: Record, say: Callable[[str], None]) 
     if is_new:
         apply_mesh(continent.mesh_text(), "demo.yaml", moment(start))
         staff.settle_in(current_catalog(), told, record.anchor, password(data))
+        neighbours.import_directory(moment(end))
         _note_past_facts(current_catalog(), world, start, end)
         experiments.run_some(current_catalog(), world, record.anchor)
     else:

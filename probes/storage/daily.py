@@ -42,8 +42,7 @@ def sums(figure: Figure, series: Sequence[int], start: date, end: date) -> NDArr
         cursor.execute(
             f"""SELECT string_agg(int4send(series_id) || int4send(floor(date_part('epoch', ts - {first}) / 86400)::int)
                                   || float8send({part}) || float8send({whole}), '')
-                FROM {table} WHERE ts >= {first} AND ts < {last} AND {whole} > 0
-                  AND series_id IN (SELECT unnest(%s::int[]))""",
+                FROM {table} WHERE ts >= {first} AND ts < {last} AND {whole} > 0 AND series_id = ANY(%s::int[])""",
             [array_parameter(series, "int")],
         )
         return np.frombuffer(cursor.fetchall()[0][0] or b"", _RECORD)

@@ -1,7 +1,7 @@
 """When each series was up and down, kept for ever as spans of Unix seconds in its daily rollups.
 
-A result speaks for the time since the one before it, or after a gap for one `every`. The spans only ever grow, so late
-results add to them in any order.
+A result speaks for the time since the one before it, or after a gap for one `every`. An hour's results replace only the
+time that they speak for, so they may come late and in any order.
 """
 
 from collections import defaultdict
@@ -18,7 +18,11 @@ LATE_SHARE = 1.75  # of `every`: a result this long after the last is after a ga
 # A result in which packets were really put to the test.
 PROBED = "sent > 0 AND coalesce(host_dropped, 0) <= sent"
 SPAN_COLUMNS = ("up", "down")
-WIDEN_SPANS = ", ".join(f"{name} = coalesce(old.{name} + new.{name}, old.{name}, new.{name})" for name in SPAN_COLUMNS)
+# For an UPDATE of `old` from `new`, whose word holds for the time that it has `spoken` for.
+UPDATE_SPANS = ", ".join(
+    f"{name} = nullif(coalesce(old.{name} - new.spoken, '{{}}') + coalesce(new.{name}, '{{}}'), '{{}}')"
+    for name in SPAN_COLUMNS
+)
 
 _USUAL_S, _LONGEST_S = 60, 6 * 3600
 _HOUR, _DAY = timedelta(hours=1), timedelta(days=1)
@@ -46,17 +50,18 @@ def extend(catalog: Catalog, hour: datetime, day: datetime, series: Collection[i
             # The next hour's first result is read too: a late one here changes the time that it speaks for.
             reach = timedelta(seconds=LATE_SHARE * every_s + 1)
             cursor.execute(
-                f"""UPDATE latency_daily old SET {WIDEN_SPANS}
+                f"""UPDATE latency_daily old SET {UPDATE_SPANS}
                     FROM unnest(%s::int[]) due(id), LATERAL (
-                      SELECT range_agg(span) FILTER (WHERE lost <= sent / 2) AS up,
-                             range_agg(span) FILTER (WHERE lost > sent / 2) AS down
+                      SELECT range_agg(span) AS spoken,
+                             range_agg(span) FILTER (WHERE {PROBED} AND lost <= sent / 2) AS up,
+                             range_agg(span) FILTER (WHERE {PROBED} AND lost > sent / 2) AS down
                       FROM (SELECT *, int8range(CASE WHEN at - lag(at) OVER past <= {int(LATE_SHARE * every_s)}
                                                 THEN lag(at) OVER past ELSE at - {every_s} END, at) AS span
                             FROM (SELECT *, floor(date_part('epoch', ts))::int8 AS at FROM latency
                                   WHERE series_id = due.id AND ts >= '{hour - reach}' AND ts < '{hour + _HOUR + reach}'
-                            ) near WINDOW past AS (ORDER BY ts)) spoken
-                      WHERE ts >= '{hour}' AND {PROBED}) new
-                    WHERE old.series_id = due.id AND old.ts = '{day}'""",
+                            ) near WINDOW past AS (ORDER BY ts)) spans
+                      WHERE ts >= '{hour}') new
+                    WHERE old.series_id = due.id AND old.ts = '{day}' AND new.spoken IS NOT NULL""",
                 [array_parameter(numbers, "int")],
             )
 
@@ -68,9 +73,9 @@ def between(series: Sequence[int], start: float, end: float) -> dict[int, Uptime
     first, last = datetime.fromtimestamp(start, UTC) - 2 * _DAY, datetime.fromtimestamp(end, UTC) + _DAY
     with binary_cursor() as cursor:
         cursor.execute(
-            f"""SELECT series_id, is_down, lower(span), upper(span) FROM (
-                  SELECT series_id, range_agg(up) AS up, range_agg(down) AS down FROM latency_daily
-                  WHERE ts > '{first}' AND ts < '{last}' AND series_id IN (SELECT unnest(%s::int[])) GROUP BY 1) merged,
+            f"""SELECT id, is_down, lower(span), upper(span) FROM unnest(%s::int[]) id, LATERAL (
+                  SELECT range_agg(up) AS up, range_agg(down) AS down FROM latency_daily
+                  WHERE series_id = id AND ts > '{first}' AND ts < '{last}') merged,
                 LATERAL (VALUES (false, up), (true, down)) side(is_down, spans),
                 unnest(spans * int8multirange(int8range({int(start)}, {int(end)}))) span ORDER BY 1, 3""",
             [array_parameter(series, "int")],
