@@ -1,7 +1,6 @@
 """The topology page on a large simulated network, on a real stack: python -m benchmarks.topology"""
 
 import argparse
-import shutil
 import statistics
 import tempfile
 import time
@@ -11,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from playwright.sync_api import sync_playwright
 
+from benchmarks.browser import wide_page
 from benchmarks.running import running
 from probes.mesh import model
 from probes.simulation.generate import random_fault, random_network
@@ -51,10 +50,7 @@ def results(world: World, hubs: list[str], now: float) -> Iterator[dict[str, Any
 
 def time_page(url: str, rounds: int, picture: Path | None) -> None:
     samples = []
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 1920, "height": 1080})
-        page.set_default_timeout(120_000)
+    with wide_page() as page:
         session = page.context.new_cdp_session(page)
 
         def busy_ms() -> float:

@@ -16,7 +16,7 @@ _CONTENT_SECURITY_POLICY = (
     "default-src 'self'; img-src 'self' data:; object-src 'none'; base-uri 'none'; form-action 'self'"
 )
 _EXPECTED = (MeshglassError, OperationalError, InterfaceError, RequestDataTooBig)
-_ALWAYS_OPEN = ("/healthz", "/login")
+_ALWAYS_OPEN = ("/healthz", "/login", "/directory.json")
 _ANY_METHOD_READS = ("/api/v1/openapi.json",)
 
 

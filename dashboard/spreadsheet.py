@@ -6,10 +6,6 @@ import re
 from collections.abc import Iterable
 from datetime import datetime
 
-from django.http import HttpResponse
-from django.utils.http import content_disposition_header
-from django.utils.text import slugify
-
 # A spreadsheet would run text that starts like a formula. Where it splits lines at `;` or tabs, cells start there too.
 _START, _RUNS = r"(^|[;\t\r\n])", r'(?=[\s"]{0,20}[=+@-]|[\s"]{21})'
 _FORMULA, _DEFUSED = re.compile(_START + _RUNS), re.compile(f"{_START}'{_RUNS}")
@@ -30,10 +26,3 @@ def as_csv(rows: Iterable[Iterable[object]]) -> str:
     text = io.StringIO()
     csv.writer(text).writerows(map(_cell, row) for row in rows)
     return text.getvalue()
-
-
-def csv_download(name: str, rows: Iterable[Iterable[object]] | str) -> HttpResponse:
-    """`rows` may be what `as_csv` gave."""
-    saved_as = content_disposition_header(True, f"{slugify(name) or 'meshglass'}.csv")
-    text = rows if isinstance(rows, str) else as_csv(rows)
-    return HttpResponse(text, "text/csv; charset=utf-8", headers={"Content-Disposition": saved_as})

@@ -8,10 +8,10 @@ import msgspec
 from probes.facts import Facts
 from probes.models import Host, HostEvent
 
-_RESTLESS = ("load", "clock_error_ms")
+_RESTLESS = ("load", "clock_error_ms", "memory_bytes")
 # What a host could do or would allow is no change to its measurements. A test that loads a module changes some.
 _OF_NO_CONSEQUENCE = ("congestion_available", "congestion_usable", "permits", "permits_unusable", "tcpdump version")
-_NOT_IN_OLD_AGENTS = ("ecn",)
+_NOT_IN_OLD_AGENTS = ("ecn", "processor")
 _MOST_EVENTS = 1000  # for each host
 
 

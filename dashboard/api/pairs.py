@@ -13,7 +13,7 @@ from ninja import Router
 
 from alerts.cells import NotFound
 from dashboard import access
-from dashboard.api.wire import asked_seconds, asked_span, body_as, checked_moment, reply
+from dashboard.api.wire import asked_seconds, asked_span, body_as, checked_moment, csv_download, reply
 from dashboard.models import Note
 from dashboard.pair import export
 from dashboard.pair.ends import find_pair, pair_cells
@@ -24,7 +24,6 @@ from dashboard.pair.notes import add_note
 from dashboard.pair.routes import hop_names, routes_at, trace_at
 from dashboard.pair.status import findings, status
 from dashboard.pair.summary import summary
-from dashboard.spreadsheet import csv_download
 from dashboard.topology.briefs import during
 from probes.catalog import current_catalog
 from probes.errors import MeshglassError

@@ -15,11 +15,11 @@ from dashboard import access
 from dashboard.allowance import sent_body
 from dashboard.api.compressed import encode, send
 from dashboard.api.simulated import labelled
-from dashboard.api.wire import asked_span, checked_moment, reply
+from dashboard.api.wire import asked_span, checked_moment, csv_download, reply
 from dashboard.pair.ends import find_pair
 from dashboard.routers import flows
 from dashboard.routers.paths import along_routes
-from dashboard.spreadsheet import csv_download
+from dashboard.spreadsheet import as_csv
 from probes.catalog import current_catalog
 
 router = Router(tags=["routers"])
@@ -32,7 +32,8 @@ _POINT += [f"{way}_{x}" for x in ("bytes", "packets", "errors", "discards") for 
 
 def _as_csv(name: str, columns: list[str], rows: list[dict[str, Any]]) -> HttpResponse:
     marked = ["simulated"] * current_catalog().mesh.simulated
-    return csv_download(name, [columns + marked, *([row[x] for x in columns] + ["yes"] * len(marked) for row in rows)])
+    lines = ([row[x] for x in columns] + ["yes"] * len(marked) for row in rows)
+    return csv_download(name, as_csv([columns + marked, *lines]))
 
 
 @router.post("readings")

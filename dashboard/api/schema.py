@@ -10,7 +10,8 @@ from ninja.openapi.schema import OpenAPISchema
 from alerts.ingest import Receipt
 from alerts.maintenance.changes import Extension
 from alerts.maintenance.wish import Wish
-from dashboard.api import accounts, incidents, names, pairs, setup, thresholds
+from dashboard.api import accounts, directory, incidents, names, pairs, setup, thresholds
+from dashboard.reports.schedules import ScheduleSettings
 from probes import ondemand
 from probes.mesh.foreign.translate import Files
 from probes.results import MAX_BATCH, Result
@@ -44,6 +45,10 @@ BODIES: dict[str, Any] = {
     "edit_mesh": setup.Edit,
     "put_files": Files,
     "put_names": names.Naming,
+    "add_schedule": ScheduleSettings,
+    "change_schedule": dict[str, Any],
+    "add_source": directory.NewSource,
+    "put_publishing": directory.Publishing,
 }
 _TEXT_ANSWERS = {
     "get_results": ("text/csv",),
@@ -52,12 +57,15 @@ _TEXT_ANSWERS = {
     "get_interface": ("text/csv",),
     "get_flows": ("text/csv",),
     "get_comparison": ("text/csv",),
+    "get_report": ("text/csv", "text/plain"),
     "export_experiment": ("text/csv", "application/yaml"),
     "download_capture": ("application/vnd.tcpdump.pcap",),
     "nagios_configuration": ("text/plain",),
     "icinga_configuration": ("text/plain",),
 }
 _GUARDED_READS = {
+    "list_schedules",
+    "get_publishing",
     *("get_me", "list_users", "list_tokens", "get_audit", "list_notices", "get_mesh", "get_following"),
     *("list_revisions", "get_revision", "export_page", "import_bookmarks", "download_capture"),
     *("list_exporters", "get_flows"),
@@ -86,7 +94,7 @@ def _describe(operation: dict[str, Any], view: str, method: str, shapes: dict[st
             parameter["schema"] = {"anyOf": [*choices, {"type": "number", "description": "Unix time"}]}
     if view in BODIES:
         operation["requestBody"] = {"required": view != "acknowledge", "content": {_JSON: {"schema": shapes[view]}}}
-    elif view in ("put_mesh", "start_experiment"):
+    elif view in ("put_mesh", "import_source", "start_experiment"):
         operation["requestBody"] = {"required": True, "content": {"text/plain": {"schema": _TEXT}}}
 
 

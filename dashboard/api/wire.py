@@ -5,6 +5,8 @@ from typing import TypeVar
 
 import msgspec
 from django.http import HttpRequest, HttpResponse
+from django.utils.http import content_disposition_header
+from django.utils.text import slugify
 
 from dashboard.allowance import json_body
 from probes.errors import MeshglassError
@@ -56,3 +58,8 @@ def checked_moment(name: str, time: datetime) -> datetime:
 def asked_span(length: str, start: datetime | None, end: datetime | None, now: datetime) -> tuple[datetime, datetime]:
     _, end = time_range(read.BEGINNING, end or now)
     return time_range(start or end - timedelta(seconds=asked_seconds("range", length)), end)
+
+
+def csv_download(name: str, text: str) -> HttpResponse:
+    saved_as = content_disposition_header(True, f"{slugify(name) or 'meshglass'}.csv")
+    return HttpResponse(text, "text/csv; charset=utf-8", headers={"Content-Disposition": saved_as})

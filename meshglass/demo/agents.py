@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from alerts.incidents.life import moment
 from alerts.ingest import ingest
 from alerts.models import SeriesState
-from meshglass.demo import experiments, hosts, story
+from meshglass.demo import experiments, hosts, routers, story
 from meshglass.demo.record import Record
 from meshglass.demo.timetable import Timetable
 from probes import fleet
@@ -111,6 +111,7 @@ def run(record: Record) -> NoReturn:
             if catalog.mesh.simulated:  # nothing generated may pass for measured
                 if now >= next_check_in:
                     check_in(catalog, world)
+                    routers.report(catalog, world, now)
                     _drop_orders()
                     next_check_in = now + catalog.mesh.check_in_s
                 results = _scheduled(catalog, world, timetable, done, now) + _booked(catalog, world, answered, now)

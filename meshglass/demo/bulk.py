@@ -47,7 +47,10 @@ class Loader:
         timed = lost < sent
         counts: Columns = {"series_id": series, "sent": sent, "lost": lost, "duplicates": 0, "reordered": 0}
         clock: Columns = {"clock_trusted": True, "clock_error": CLOCK_ERROR_MS} if samples.one_way else {}
-        self.add_columns(LATENCY.name, times, counts | clock | delays | {"hops": samples.routers}, raw & timed)
+        arrivals = counts | clock | delays | {"hops": samples.routers, "ipdv": samples.ipdv_ms}
+        again = samples.conditional_loss_percent
+        self.add_columns(LATENCY.name, times, arrivals, raw & (lost == 0))
+        self.add_columns(LATENCY.name, times, arrivals | {"conditional_loss": again}, raw & timed & (lost > 0))
         self.add_columns(LATENCY.name, times, counts | clock, raw & ~timed)
         weighed = {name: delays[name] * timed for name in _MEANS}
         least, most = np.where(timed, delays["d_min"], np.inf), np.where(timed, delays["d_max"], -np.inf)
@@ -58,6 +61,10 @@ class Loader:
             weights = np.add.reduceat(timed, firsts, dtype=np.int64)
             sums: Columns = counts | {"results": results, "failed": 0, "timed": weights, "sent": results * sent}
             sums |= {
+                **{"probed": results, "answered": weights, "ipdv_results": weights},
+                "ipdv_sum": np.add.reduceat(samples.ipdv_ms * timed, firsts),
+                "burst_lost": np.add.reduceat(lost * timed, firsts),
+                "burst_again": np.add.reduceat(lost * timed * again / 100, firsts),
                 "lost": np.add.reduceat(lost, firsts),
                 "worst_loss": np.maximum.reduceat(lost, firsts) * 100 / sent,
             }

@@ -53,6 +53,7 @@ _BACKBONE = """dub-lon dub-edi edi-lon lon-ams lon-par ams-bru bru-par ams-ham a
     prg-fra prg-ber ber-ham ber-waw waw-rix rix-tll tll-hel hel-sto sto-osl osl-cph sto-cph cph-ham vie-mil"""
 _BALANCED = ("ams-fra", "gva-mil")
 _SILENT = ("border.edi", "core.bru")
+_POLLED = ("border.ams", "core.ams", "core.par", "core.mad", "core.lis", "border.lis")
 _TWO_HOSTS = ("ams", "gva", "lon", "zag")  # one for latency, and one for throughput
 _IPV6 = ("ams", "lon", "par", "sto", "hel", "fra", "gva", "prg", "mad", "mil")
 _NO_AGENT = "osl"
@@ -98,6 +99,15 @@ def _hosts() -> dict[str, Any]:
     return hosts
 
 
+def _routers() -> dict[str, Any]:
+    addresses = {link.dest: link.ipv4 for members in network().links.values() for link in members}
+    return {
+        name: {"address": addresses[name], "agent": "ams", "every": "5m", "window": "15m"}
+        | ({"flows": {"inside": "10.0.0.0/8"}} if name.startswith("border.") else {})
+        for name in _POLLED
+    }
+
+
 def mesh_text() -> str:
     everyone = [site.code for site in SITES]
     tracing = [code for code in everyone if code != _NO_AGENT]
@@ -130,6 +140,7 @@ def mesh_text() -> str:
             "paths": {"title": "Delay and routes", "grids": ["delay", "route", "mtu", "rtt"]},
             "ipv6": {"title": "IPv6", "grids": ["loss-v6", "delay-v6"]},
         },
+        "routers": _routers(),
     }
     text = yaml.safe_dump(mesh, sort_keys=False, default_flow_style=None, width=200)
     return f"# The network of `meshglass demo`. It is invented, and every result is simulated.\n{text}"

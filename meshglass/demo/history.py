@@ -14,7 +14,7 @@ from alerts.context import Contexts
 from alerts.incidents.life import moment
 from alerts.incidents.models import Event
 from alerts.models import SeriesState, Transition
-from meshglass.demo import agents, archive, continent, experiments, hosts, neighbours, staff, story
+from meshglass.demo import agents, archive, continent, experiments, hosts, neighbours, routers, staff, story
 from meshglass.demo.bulk import Loader
 from meshglass.demo.incidents import Replay, write_standings
 from meshglass.demo.record import Record
@@ -223,6 +223,7 @@ def bring_up_to_date(data: DataDir, record: Record, say: Callable[[str], None]) 
     with transaction.atomic():
         store(filling.recent)
     _fill_calendar(catalog, timetable, filling.recent, end)
+    routers.report(catalog, world, end)
     with connection.cursor() as cursor:
         cursor.execute("SET default_statistics_target = 10")
         cursor.execute("ANALYZE" if is_new else "ANALYZE alerts_seriesstate")

@@ -99,6 +99,7 @@ class DemoStack(Stack):
             for one in some:
                 self.say(f"  {one.title}\n    {self.url}{_page(one)}")
         self.say(f"\nWhere each fault is, and why: {self.url}/findings")
+        self.say(f"A year's trends, availability and detours: {self.url}/reports")
         self.say(f"The wall, where loss out of London is about to begin: {self.url}/wall")
         self.say(f"To acknowledge, test and set up, log in as {USER} with the password {password(self.data)}\n")
 

@@ -11,6 +11,8 @@ from probes.results import MAX_BATCH, Count, IpVersion, Kind, Millis, Result
 FORMAT = 1
 Name = Annotated[str, Meta(pattern=r"^[^\x00-\x1f/]{1,110}\Z")]
 Total = Annotated[int, Meta(ge=0, le=2**53)]
+Sum = Annotated[float, Meta(ge=0, le=1e25)]
+Spans = Annotated[str, Meta(max_length=500_000)]  # of Unix seconds: {[start,end),[start,end)}
 
 
 class SeriesName(Struct, frozen=True):
@@ -39,6 +41,14 @@ class Figures(Struct, frozen=True, omit_defaults=True):
     d_p95: Millis | None = None
     d_max: Millis | None = None
     jitter: Millis | None = None
+    probed: Count | None = None
+    answered: Count | None = None
+    ipdv_results: Count | None = None
+    ipdv_sum: Sum | None = None
+    burst_lost: Total | None = None
+    burst_again: Sum | None = None
+    up: Spans | None = None  # only of a day
+    down: Spans | None = None
 
 
 class Rollup(Struct, frozen=True):

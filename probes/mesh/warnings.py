@@ -24,7 +24,7 @@ def _some(names: Sequence[str]) -> str:
 def _about_test(mesh: Mesh, test: Test) -> Iterator[str]:
     paths = [(path.source, path.dest) for path in mesh.paths(test)]
     measured = set(paths)
-    if skipped := [" -> ".join(pair) for pair in test.pairs() if pair not in measured]:
+    if skipped := [" -> ".join(pair) for pair in mesh.pairs(test) if pair not in measured]:
         lack = f"no IPv{test.ip_version} address at one end" if test.ip_version else "no address family in common"
         yield f"test {test.name} skips {plural(len(skipped), 'pair')} with {lack}: {_some(skipped)}"
     if idle := [" -> ".join(pair) for pair in paths if not mesh.is_measured(test.kind, *pair)]:

@@ -44,7 +44,7 @@ def resume_retention(name: str) -> bool:
     return bool(RetentionPause.objects.filter(name=name).delete()[0])
 
 
-def drop_before(table: str, cutoff: datetime) -> None:
+def _drop(table: str, cutoff: datetime) -> None:
     with transaction.atomic(), connection.cursor() as cursor:
         hold(Lock.ROLLUP)
         # Give way to ingest and readers rather than queue them behind us; the next run tries again.
@@ -65,6 +65,15 @@ def drop_before(table: str, cutoff: datetime) -> None:
             cursor.execute(f"DELETE FROM {table} WHERE ts < %s", [cutoff])
 
 
+def drop_before(table: str, cutoff: datetime) -> None:
+    try:
+        _drop(table, cutoff)
+    except OperationalError as error:
+        if not isinstance(error.__cause__, LockNotAvailable):
+            raise
+        log.warning("Table %s was busy, so its old rows stay until the next run", table)
+
+
 def _kept_for() -> dict[str, timedelta]:
     return {
         "latency": settings.KEEP_RAW,
@@ -83,12 +92,7 @@ def longest_days() -> dict[str, float]:
 def expire(now: datetime) -> None:
     RetentionPause.objects.filter(until__lt=now).delete()
     for table, keep in _kept_for().items():
-        try:
-            drop_before(table, now - keep)
-        except OperationalError as error:
-            if not isinstance(error.__cause__, LockNotAvailable):
-                raise
-            log.warning("Table %s was busy, so its old rows stay until the next run", table)
+        drop_before(table, now - keep)
     with connection.cursor() as cursor:
         cursor.execute("DELETE FROM mishap WHERE ts < %s", [now - settings.KEEP_HOURLY])
         cursor.execute("DELETE FROM path_change WHERE ts < %s", [now - _KEEP_PATH_CHANGES])

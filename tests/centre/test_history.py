@@ -22,9 +22,8 @@ def rows(query):
 def test_results_live_in_hypertables(centre):
     names = rows("SELECT hypertable_name FROM timescaledb_information.hypertables ORDER BY 1")
 
-    assert (
-        " ".join(name for (name,) in names)
-        == "latency latency_daily latency_hourly raw_output service throughput trace"
+    assert " ".join(name for (name,) in names) == (
+        "interface_count interface_count_hourly latency latency_daily latency_hourly raw_output service throughput trace"
     )
     assert centre.get("/healthz").json()["timescaledb"].startswith("2.")
 

@@ -15,12 +15,14 @@ METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
 SCOPES = ("read", "operate", "ingest", "administer")
 # A line is a path, after its methods unless that is GET. A path with no first slash is under /api/v1.
 WHO = {
-    "anyone": "/healthz; /login; POST /logout",
+    "anyone": "/healthz; /directory.json; /login; POST /logout",
     "person": "POST /login; POST me/password",  # in a browser, with no token; test_logins.py has the rest
     "reader": """
         /; /dashboards/1; /grids/1; /grids/1/thresholds; /wall; /wall/address; /pairs/1/2; /calendar; /hosts; /hosts/1
         /findings; /findings/1; /topology; /incidents; /incidents/1; /maintenance; /maintenance/1; /notifications
         /experiments; /experiments/new; /experiments/1; /experiments/1/verdict; /pairs/1/2/compare; /runs/1/capture
+        /directory; /directory/hosts/1; directory/hosts; directory/hosts/1; directory/map; directory/sources
+        /reports; /reports/1; /reports/mail; reports; reports/1
         /unmatched; /metrics; /nagios/1; /psconfig/mesh.json
         /maddash/dashboards; /maddash/grids; /maddash/grids/1; /maddash/rows; /maddash/checks; /maddash/report
         /maddash/events; /maddash/events/1; /maddash-webui; /maddash-webui/details.cgi; /perfsonar-graphs
@@ -43,6 +45,7 @@ WHO = {
         POST maintenance; PATCH DELETE maintenance/1; POST maintenance/1/extend; POST maintenance/1/end
         POST maintenance/1/skip; POST channels/1/test; POST channels/1/retry; notices; POST notices/1/retry
         POST findings/1/tests; PUT names; POST experiments; POST experiments/1/stop; DELETE experiments/1
+        report-schedules; POST report-schedules/1/send; POST report-mailings/1/retry
         runs/1/capture.pcap
         POST /maddash/admin/schedule; POST /maddash/admin/events; DELETE /maddash/admin/events/1""",
     "sender": """
@@ -54,7 +57,10 @@ WHO = {
         /setup/history/before/1; /setup/history/1; /setup/history/1/mesh.yaml
         POST channels; PATCH DELETE channels/1; GET POST users; PATCH DELETE users/1; GET POST tokens; DELETE tokens/1
         audit; GET PUT mesh; POST hosts/1/token; POST mesh/edits; mesh/revisions; mesh/revisions/1; PUT mesh/files
+        POST directory/sources; PUT DELETE directory/sources/1; POST directory/sources/1/read
+        GET PUT directory/publishing
         GET POST DELETE mesh/following; POST unmatched/1/grid; DELETE unmatched/1; history
+        POST report-schedules; PATCH DELETE report-schedules/1
         GET POST DELETE history/imports/1""",
 }
 QUERY = "?start=2026-03-01T00:00Z&end=2026-03-02T00:00Z&source=a&dest=b&grid=loss"  # what some ask for before all else

@@ -35,16 +35,20 @@ from probes.mesh.foreign.translate import File, Files
 from probes.models import Host, HostEvent, MeshRevision
 from probes.results import Result
 from probes.storage import retention, rollups
-from tests.centre import archiver
+from tests.centre import archiver, test_routers
 from tests.centre.conftest import START, Centre, result
 from tests.centre.people import PASSWORD, Browser, as_admin, person, scoped_token
 from tests.centre.receivers import KEY, happen, incident
 from tests.centre.test_esmond import Archiver
 from tests.centre.test_findings import BULK, TESTS, Live
 from tests.packets import one_loss
+from tests.pure.test_directory import published
 
 _LOOKUP = "  names: {kind: dns, from: [host1], to: [host2], query: example.net, every: 1h}\n"
+_ROUTERS = "routers:\n  west: {address: 198.51.100.250, agent: host1, flows: {inside: 192.0.2.0/30}}\n"
 _READ_BACK = """mesh mesh/revisions hosts users tokens audit channels notices maintenance names unmatched calendar
+    directory/hosts directory/sources directory/publishing interfaces interfaces/1 flows/west
+    report-schedules
     incidents?state=all incidents/1 findings?state=all findings/1/tests grids experiments captures"""
 
 
@@ -59,7 +63,7 @@ def _measure(centre):
     live = Live(centre, hosts=4, tests=TESTS + BULK)
     live.plant("link-loss", 2, size=0.02)
     assert live.until(15)
-    text = centre.admin.get("/api/v1/mesh").json()["text"] + _LOOKUP
+    text = centre.admin.get("/api/v1/mesh").json()["text"] + _LOOKUP + _ROUTERS
     centre.wait(1)
     centre.apply(text)
     files = msgspec.json.encode(Files([File("mesh.yaml", text)]))
@@ -116,6 +120,9 @@ def _annotate(centre, now):
     _write(centre, "POST", "pairs/host1/host2/notes", text='Zürich \\N \\. "quoted"')
     _write(centre, "PUT", "names", names=[{"address": "198.51.100.1", "name": "core 1"}])
     archiver.send(centre, archiver.body(source="203.0.113.201", dest="203.0.113.202"))
+    _write(centre, "PUT", "directory/publishing", enabled=True, hosts=["host1"], contact="noc@example.net")
+    far = {"name": "far", "ipv4": "198.51.100.200", "location": [10, 20], "services": [{"kind": "owamp"}]}
+    assert centre.admin.put("/api/v1/directory/sources/Far", published(far, simulated=True)).status_code == 200
     esmond = Archiver(scoped_token(centre, "ingest"))
     registration = Registration.objects.get(key=esmond.register())
     part = {"time": int(now.timestamp()), "values": b'{"packet-count-sent": 600}', "changed": now, "due": now}
@@ -124,6 +131,20 @@ def _annotate(centre, now):
     HostEvent.objects.create(host=Host.objects.get(name="host1"), time=now, fact="kernel", old="6.1", new="6.12")
     Group.objects.create(name="unused").permissions.add(Permission.objects.first())
     Browser().log_in("operator", "a wrong password")
+
+
+def _routers(centre):
+    flows = test_routers.period(("192.0.2.1", "203.0.113.9", 700, 3))
+    readings = [test_routers.poll(test_routers.port(address="198.51.100.250/30")), flows]
+    assert centre.admin.post("/api/v1/readings", readings, "application/json").json()["stored"] == 2
+
+
+def _mail_a_report(centre):
+    """Nothing listens there, so its mailing waits."""
+    server = {"smtp_host": "127.0.0.1", "smtp_port": 1, "security": "none", "sender": "meshglass@example.net"}
+    _write(centre, "POST", "channels", name="mail", kind="email", enabled=False, to=["noc@example.net"], **server)
+    _write(centre, "POST", "report-schedules", name="sla", report="availability", channel="mail")
+    assert _write(centre, "POST", "report-schedules/sla/send")["status"] == "waiting"
 
 
 def _write_agent(folder, plan):
@@ -155,8 +176,10 @@ def write_version(folder):
         login = person(centre, "operator").cookies[settings.SESSION_COOKIE_NAME].value
         wall = scoped_token(centre, "read")
         _annotate(centre, now)
+        _routers(centre)
         _leave_work_under_way(centre, now)
         _experiment_and_capture(centre)
+        _mail_a_report(centre)
         centre.admin = centre.holder_of(admin := issue_api_token("admin", "admin"))
 
         grids = [f"grids/{grid['name']}" for grid in centre.get("/api/v1/grids").json()["grids"]]

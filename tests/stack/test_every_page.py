@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 from benchmarks.running import running
 from tests.centre.conftest import result
 from tests.centre.people import PASSWORD
+from tests.centre.test_routers import period, poll, port
 from tests.support import browser_page, eventually, serious_faults
 
 pytestmark = pytest.mark.stack
@@ -14,8 +15,12 @@ MESH = """name: Generated data
 hosts: {a: 192.0.2.1, b: 192.0.2.2, c: 192.0.2.3}
 tests:
   owamp: {kind: latency, mesh: all}
+routers:
+  west: {address: 198.51.100.1, agent: a, flows: {inside: 192.0.2.0/30}}
 """
 PAGES = [
+    *("/interfaces", "/interfaces/1", "/flows"),
+    *("/reports", "/reports/trend?measure=loss", "/reports/availability", "/reports/incidents", "/reports/mail"),
     *("/incidents", "/incidents/1", "/maintenance", "/maintenance/1", "/notifications"),
     *("/unmatched", "/account", "/users", "/tokens", "/audit", "/no-such-page"),
 ]
@@ -26,6 +31,7 @@ def stack(tmp_path_factory):
     with running(tmp_path_factory.mktemp("every") / "data", MESH) as stack:
         call = stack.centre.call
         call("POST", "results", [result(a, b, lost=30 * (b == "c")) for a in "abc" for b in "abc" if a != b])
+        call("POST", "readings", [poll(port(out=97, errors=500)), period(("192.0.2.1", "203.0.113.9", 700, 3))])
         call("POST", "users", {"name": "noc", "role": "administrator", "password": PASSWORD})
         call("POST", "maintenance", {"reason": "fibre work", "pairs": [["a", "b"]], "duration": "2h"})
         eventually(lambda: call("GET", "incidents")["total"], 1)

@@ -18,6 +18,7 @@ from probes.history.records import FORMAT, Figures
 from probes.results import MAX_BATCH
 from probes.storage import read
 from probes.storage.tables import LATENCY, TABLE_OF
+from probes.storage.uptime import SPAN_COLUMNS
 
 Place = tuple[int, int]  # an id, and microseconds
 Page = tuple[list[object], Place | None]
@@ -61,9 +62,11 @@ def _results(after: Place) -> Page:
 
 
 def _rollups(period: str, after: Place) -> Page:
+    spans = {name: f"{name}::text" if period == "day" else "NULL" for name in SPAN_COLUMNS}
+    columns = ", ".join(spans.get(name, name) for name in Figures.__struct_fields__)
     with connection.cursor() as cursor:
         cursor.execute(
-            f"""SELECT series_id, ts, {", ".join(Figures.__struct_fields__)} FROM {PERIODS[period][0]}
+            f"""SELECT series_id, ts, {columns} FROM {PERIODS[period][0]}
                 WHERE (series_id, ts) > (%s, %s) ORDER BY series_id, ts LIMIT {MAX_BATCH}""",
             [after[0], _EPOCH + after[1] * _MICROSECOND],
         )

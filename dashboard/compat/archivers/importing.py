@@ -21,6 +21,7 @@ from probes.results import Result
 from probes.storage.read import BEGINNING
 from probes.storage.retention import pause_retention, resume_retention
 from probes.storage.rollups import DAILY, HOURLY
+from probes.storage.uptime import SPAN_COLUMNS
 from probes.storage.write import Entry
 
 PERIODS = {"hour": (HOURLY, 3600), "day": (DAILY, 86400)}
@@ -130,9 +131,10 @@ def _take_rollups(rollups: list[Rollup], catalog: Catalog, now: datetime, tally:
         else:
             key = {"series_id": info.id, "ts": one.time}
             rows[table][info.id, one.time] = key | msgspec.structs.asdict(one.figures)
-    updates = ", ".join(f"{name} = excluded.{name}" for name in Figures.__struct_fields__)
     with connection.cursor() as cursor:
         for table in filter(rows.get, rows):
+            columns = (name for name in Figures.__struct_fields__ if table == DAILY or name not in SPAN_COLUMNS)
+            updates = ", ".join(f"{name} = excluded.{name}" for name in columns)
             cursor.execute(
                 f"""INSERT INTO {table} AS old SELECT * FROM json_populate_recordset(NULL::{table}, %s::json)
                     ON CONFLICT (series_id, ts) DO UPDATE SET {updates} WHERE excluded.results > old.results""",

@@ -30,7 +30,7 @@ const bandEdges = (edges, unit) => ({
 
 function trend({ labels, lines, edges, unit, axis: title, from_zero: beginAtZero }) {
   const datasets = lines.map(({ name, values }, index) => {
-    const ink = resolvedColour(index ? `--series${index}` : "--text");
+    const ink = resolvedColour(index ? `--variant${index - 1}` : "--text");
     // A value between two gaps has no line, so it needs its dot.
     const pointRadius = values.map((_, at) => (values.length <= 60 || ((values[at - 1] ?? values[at + 1] ?? null) === null) ? 3.5 : 0));
     return { label: name, data: values, borderColor: ink, backgroundColor: ink, borderWidth: index ? 1.5 : 3, borderDash: DASHES[index % DASHES.length], pointStyle: SHAPES[index], pointRadius, clip: false };
@@ -51,7 +51,7 @@ function distance({ points, ms_per_km: msPerKm }) {
     return { label, data: points.filter((point) => point.verdict === verdict), borderColor: ink, backgroundColor: ink, pointStyle, pointRadius };
   };
   const direct = { label: "Direct, at 0.6c", data: [0, furthest].map((x) => ({ x, y: x * msPerKm })), showLine: true, pointRadius: 0, pointHitRadius: 0, pointStyle: "line", borderWidth: 1.5, borderColor: resolvedColour("--text") };
-  const datasets = [dots("detour", "Detour", "--back", "triangle", 4.5), dots("too-quick", "Faster than light", "--series4", "rectRot", 4.5), dots("usual", "Other pairs", "--forward", "circle", 2), direct];
+  const datasets = [dots("detour", "Detour", "--back", "triangle", 4.5), dots("too-quick", "Faster than light", "--variant3", "rectRot", 4.5), dots("usual", "Other pairs", "--forward", "circle", 2), direct];
   const onClick = (_, [hit], chart) => {
     const link = hit && chart.data.datasets[hit.datasetIndex].data[hit.index].link;
     if (link) location.assign(link);

@@ -52,7 +52,7 @@ function drawFacts({ router, bytes: volume, ways, flows, packets, collector, pro
 function drawTraffic({ points, step_s: stepS, graphed: { keys } }) {
   const layer = (label, value, variable, at) => line(label, series(points, stepS, value), colour(variable), { fill: at ? "-1" : "origin", borderWidth: 1, backgroundColor: faded(colour(variable), 0.55) });
   const rest = (point) => Math.max(0, point.top_bps.reduce((left, bps) => left - bps, point.bps));
-  overTime(byId("traffic"), answer, [...keys.map((key, at) => layer(key, (point) => point.top_bps[at], `--series-${at}`, at)), layer("The rest", rest, "--edge", keys.length)], rate, { stacked: true, suggestedMax: 1000 });
+  overTime(byId("traffic"), answer, [...keys.map((key, at) => layer(key, (point) => point.top_bps[at], `--variant${at}`, at)), layer("The rest", rest, "--edge", keys.length)], rate, { stacked: true, suggestedMax: 1000 });
   byId("step").textContent = points.length ? `${moment(answer.start)} to ${moment(answer.end)}. A point is ${lasting(0, 1000 * stepS)}, and a flow counts when it is exported. A break is time with no export.` : "No flow was exported in this range.";
 }
 
