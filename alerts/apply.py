@@ -5,12 +5,12 @@ from datetime import datetime
 from django.db import connection, transaction
 from msgspec import Struct
 
+from alerts.grids.state import follow_mesh
 from alerts.health.disk import misfit
-from alerts.state import follow_mesh
-from probes import registry
-from probes.catalog import current_catalog
+from probes.centre import registry
+from probes.centre.catalog import current_catalog
+from probes.centre.locks import Lock, hold
 from probes.errors import MeshglassError
-from probes.locks import Lock, hold
 from probes.mesh.edits import overwritten
 from probes.mesh.preview import differences
 from probes.mesh.reader import Reading, parse_mesh

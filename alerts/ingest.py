@@ -8,13 +8,13 @@ import msgspec
 from django.db import DataError, transaction
 from msgspec import Struct
 
-from alerts.owntests import mark_own_tests
-from alerts.state import judge_new, leave_unjudged
-from probes import booking, ondemand
-from probes.catalog import Catalog, SeriesInfo, current_catalog
+from alerts.grids.owntests import mark_own_tests
+from alerts.grids.state import judge_new, leave_unjudged
+from probes.centre import booking, ondemand
+from probes.centre.catalog import Catalog, SeriesInfo, current_catalog
+from probes.centre.fleet import live_hosts, silent_hosts
+from probes.centre.locks import Lock, hold
 from probes.errors import MeshglassError
-from probes.fleet import live_hosts, silent_hosts
-from probes.locks import Lock, hold
 from probes.results import MAX_BATCH, Result, contradiction
 from probes.storage.read import BEGINNING
 from probes.storage.write import Entry, store

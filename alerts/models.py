@@ -11,7 +11,7 @@ class SeriesState(models.Model):
     newest = models.FloatField(null=True)  # Unix time of the newest result judged
     not_before = models.FloatField(null=True)  # when an end last moved; earlier results are of another path
     states = models.JSONField(default=dict)  # grid -> state, as of its last Transition
-    memory = models.BinaryField(null=True)  # grid -> alerts.judge.Memory, as MessagePack
+    memory = models.BinaryField(null=True)  # grid -> alerts.grids.judge.Memory, as MessagePack
 
 
 class Transition(models.Model):

@@ -3,10 +3,10 @@
 from celery import shared_task
 from django.utils import timezone
 
-from alerts import state
+from alerts.grids import state
 from alerts.routers import ingest as readings
-from probes import booking, broker
-from probes.catalog import current_catalog
+from probes.centre import booking, broker
+from probes.centre.catalog import current_catalog
 from probes.storage import retention, rollups
 
 

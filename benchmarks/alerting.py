@@ -13,7 +13,7 @@ from itertools import pairwise
 
 import click
 
-from alerts.judge import Memory, State, judge
+from alerts.grids.judge import Memory, State, judge
 from probes.mesh.reader import parse_mesh
 from probes.results import Result
 

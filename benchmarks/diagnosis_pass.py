@@ -98,7 +98,7 @@ class Feed:
         from django.db import connection
 
         from alerts.apply import apply_mesh
-        from probes.catalog import current_catalog
+        from probes.centre.catalog import current_catalog
 
         network = random_network(hosts, 1, asymmetry=0.3, balanced=0.2, silent=0.1)
         faults = [

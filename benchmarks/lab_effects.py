@@ -23,7 +23,7 @@ from msgspec.structs import replace
 
 from meshglass.lab import faults
 from meshglass.lab.network import Network, built
-from probes.ability import why_not
+from probes.centre.ability import why_not
 from probes.facts import Facts
 from probes.mesh.model import Host, Mesh, ThroughputSpec
 from probes.mesh.model import Path as MeshPath

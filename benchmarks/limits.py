@@ -18,7 +18,7 @@ import psycopg
 import requests
 
 from benchmarks.running import Running, running
-from probes.locks import Lock
+from probes.centre.locks import Lock
 from probes.mesh.hostreader import MAX_HOSTS
 from probes.mesh.reader import MAX_FILE_BYTES
 from probes.mesh.testreader import MAX_PAIRS, MAX_TESTS

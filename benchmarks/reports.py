@@ -50,7 +50,7 @@ def _measure(hosts: int, now: datetime) -> None:
     from alerts.apply import apply_mesh
     from dashboard.reports.build import build
     from dashboard.reports.question import read_question
-    from probes.catalog import current_catalog
+    from probes.centre.catalog import current_catalog
 
     lines = "".join(
         f"  h{n}: {{address: 10.0.{n // 250}.{n % 250 + 1}, region: r{n % 10}, location: [{n % 60}, {n % 170}]}}\n"

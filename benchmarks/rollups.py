@@ -48,7 +48,7 @@ def _cpu_s(work: Callable[[], object]) -> float:
 
 def _measure(hosts: int, hour: datetime) -> None:
     from alerts.apply import apply_mesh
-    from probes.catalog import current_catalog
+    from probes.centre.catalog import current_catalog
     from probes.storage import paths, retention, rollups
 
     lines = "".join(f"  h{n}: 10.0.{n // 250}.{n % 250 + 1}\n" for n in range(hosts))

@@ -8,7 +8,7 @@ from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse
 from django.middleware.csrf import CsrfViewMiddleware
 
-from dashboard import access, wall_login
+from dashboard.accounts import access, wall_login
 from dashboard.views.errors import respond_to
 from probes.errors import MeshglassError
 

@@ -7,7 +7,7 @@ from django.db import models
 from django.utils import timezone
 from django.utils.crypto import salted_hmac
 
-from dashboard.permissions import ROLES
+from dashboard.accounts.permissions import ROLES
 
 
 def new_login_key() -> str:

@@ -5,7 +5,7 @@ from urllib.parse import urlencode
 
 from django.http import HttpRequest
 
-from dashboard import access
+from dashboard.accounts import access
 
 
 class Section(NamedTuple):
@@ -17,16 +17,16 @@ class Section(NamedTuple):
 
 
 _SECTIONS = (
-    Section("Grids", "/", also=("/grids", "/dashboards", "/pairs")),
     Section("Wall", "/wall"),
+    Section("Grids", "/", also=("/grids", "/dashboards", "/pairs")),
     Section("Incidents", "/incidents"),
     Section("Findings", "/findings"),
     Section("Topology", "/topology"),
     Section("Interfaces", "/interfaces", "How full routers' links are"),
     Section("Flows", "/flows", "Who fills them"),
+    Section("Hosts", "/hosts", "Agents, the map and other sites' hosts", also=("/directory",)),
     Section("Reports", "/reports", "Months and years; availability"),
     Section("Experiments", "/experiments", "Compare settings on a path"),
-    Section("Hosts", "/hosts", "Agents, the map and other sites' hosts", also=("/directory",)),
     Section("Calendar", "/calendar", "Booked throughput tests"),
     Section("Maintenance", "/maintenance", "Planned work"),
     Section("Notifications", "/notifications", "Who is told, and how"),

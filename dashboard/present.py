@@ -3,8 +3,8 @@
 from datetime import UTC, datetime
 from typing import Any
 
-from alerts import explain
-from alerts.cells import Cell
+from alerts.grids import explain
+from alerts.grids.cells import Cell
 
 
 def _moment(time: float | None) -> str | None:

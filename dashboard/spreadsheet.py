@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Iterable
 from datetime import datetime
+from itertools import chain
 
 # A spreadsheet would run text that starts like a formula. Where it splits lines at `;` or tabs, cells start there too.
 _START, _RUNS = r"(^|[;\t\r\n])", r'(?=[\s"]{0,20}[=+@-]|[\s"]{21})'
@@ -26,3 +27,10 @@ def as_csv(rows: Iterable[Iterable[object]]) -> str:
     text = io.StringIO()
     csv.writer(text).writerows(map(_cell, row) for row in rows)
     return text.getvalue()
+
+
+def labelled_csv(header: list[str], rows: Iterable[list[object]], simulated: bool) -> str:
+    """Generated data has a last column that says so."""
+    if simulated:
+        header, rows = [*header, "simulated"], ([*row, True] for row in rows)
+    return as_csv(chain([header], rows))

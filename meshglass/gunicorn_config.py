@@ -22,7 +22,7 @@ message.RFC9110_5_3_SINGLETON_FIELDS = _once_only - {"CONTENT-TYPE"}
 
 
 def post_worker_init(worker: object) -> None:
-    from alerts.refresher import start_refresher  # only now is Django set up
+    from alerts.grids.refresher import start_refresher  # only now is Django set up
 
     # A read gives up the interpreter at each query, and by default would wait 5 ms behind ingest to get it back.
     sys.setswitchinterval(0.0005)

@@ -115,7 +115,6 @@ DATABASES["default"]["OPTIONS"] = {
 }
 QUERY_TIMEOUT = _keep("QUERY_TIMEOUT", "30s", least="1s")  # in the web server alone
 REDIS_URL = CELERY_BROKER_URL = env.str("REDIS_URL", "redis://127.0.0.1:6379/0")
-CELERY_IMPORTS = ["dashboard.tasks"]
 AGENT_REDIS_URL = env.str("AGENT_REDIS_URL", "")
 
 KEEP_RAW = _keep("KEEP_RAW", "7d")
@@ -127,12 +126,15 @@ if not (_disk_gb := env.str("DATABASE_DISK_GB", "").strip() or "0").isdecimal() 
     raise ImproperlyConfigured("MESHGLASS_DATABASE_DISK_GB must be a whole number of gigabytes, like 500")
 DATABASE_DISK_BYTES = int(_disk_gb) * 10**9
 
-INSTALLED_APPS = ["django.contrib.staticfiles", "django.contrib.postgres", "probes", "alerts", "dashboard"]
-INSTALLED_APPS += ["alerts.incidents", "alerts.maintenance", "alerts.delivery", "alerts.health", "alerts.findings"]
-INSTALLED_APPS += ["alerts.imports", "alerts.routers", "probes.experiments", "probes.captures"]
-INSTALLED_APPS += ["dashboard.reports", "dashboard.directory"]
-INSTALLED_APPS += ["dashboard.compat.maddash", "dashboard.compat.archivers", "dashboard.compat.esmond"]
-INSTALLED_APPS += ["django.contrib.auth", "django.contrib.contenttypes", "django.contrib.sessions"]
+INSTALLED_APPS = [
+    *(f"django.contrib.{app}" for app in ("staticfiles", "postgres")),
+    *("probes", "probes.captures", "probes.experiments"),
+    *("alerts", "alerts.delivery", "alerts.findings", "alerts.health", "alerts.imports", "alerts.incidents"),
+    *("alerts.maintenance", "alerts.routers"),
+    *("dashboard", "dashboard.directory", "dashboard.reports"),
+    *("dashboard.compat.archivers", "dashboard.compat.esmond", "dashboard.compat.maddash"),
+    *(f"django.contrib.{app}" for app in ("auth", "contenttypes", "sessions")),
+]
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
@@ -148,7 +150,7 @@ TEMPLATES = [
         "OPTIONS": {
             "context_processors": [
                 "dashboard.navigation.sections",
-                "dashboard.access.visitor",
+                "dashboard.accounts.access.visitor",
                 "dashboard.compat.archivers.notice.unmatched",
             ]
         },

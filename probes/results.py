@@ -102,6 +102,10 @@ class Pings(Struct, frozen=True, gc=False):
     delay_ms: Delay | None = None
 
 
+def typical_ms(pings: Pings | None) -> float | None:
+    return pings.delay_ms.typical if pings and pings.delay_ms else None
+
+
 class Effect(Struct, frozen=True, gc=False):
     """Whether a throughput test really ran with one of its settings."""
 

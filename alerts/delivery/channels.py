@@ -6,12 +6,12 @@ from typing import Any
 import msgspec
 from django.db.models import Count, Q
 
-from alerts.cells import NotFound
 from alerts.delivery import chat
 from alerts.delivery.models import Channel, Notice, NoticeQuerySet, Told
 from alerts.delivery.spec import SECRETS, Apprise, Email, Spec, origin, read_spec
+from alerts.grids.cells import NotFound
+from probes.centre.locks import Lock, hold
 from probes.errors import MeshglassError
-from probes.locks import Lock, hold
 from probes.mesh.model import Mesh
 from probes.text import unknown
 

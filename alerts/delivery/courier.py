@@ -21,9 +21,9 @@ from alerts.delivery.outbox import wants_recoveries
 from alerts.delivery.spec import Alertmanager, Email, Webhook
 from alerts.incidents.models import Incident
 from alerts.incidents.report import Report, report
-from probes.catalog import current_catalog
+from probes.centre.catalog import current_catalog
+from probes.centre.locks import Lock, hold
 from probes.errors import MeshglassError
-from probes.locks import Lock, hold
 
 log = logging.getLogger(__name__)
 

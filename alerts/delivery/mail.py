@@ -51,7 +51,7 @@ def compose(spec: Email, letter: Letter, channel: UUID) -> bytes:
         mail["References"], mail["In-Reply-To"] = "\n ".join(thread), thread[-1]
         mail["X-Meshglass-Incident"] = str(item.incident.id)
     mail["X-Meshglass-State"] = words.tone
-    page = render_to_string("notifications-mail.html", {"words": words, "colour": _COLOURS.get(words.tone, "#5f6875")})
+    page = render_to_string("notifications/mail.html", {"words": words, "colour": _COLOURS.get(words.tone, "#5f6875")})
     mail.attach(MIMEText(f"{words.title}\n\n{words.plain()}\n".replace("\n", "\r\n"), "plain", "utf-8"))
     mail.attach(MIMEText(page, "html", "utf-8"))
     return as_sent(mail)

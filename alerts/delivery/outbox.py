@@ -10,7 +10,7 @@ from alerts.delivery.models import Channel, Notice, Told
 from alerts.delivery.spec import Alertmanager, Spec, reminder_s
 from alerts.incidents.models import Event, Incident
 from alerts.incidents.report import report
-from probes.locks import Lock, hold
+from probes.centre.locks import Lock, hold
 
 Kind = Notice.Kind
 

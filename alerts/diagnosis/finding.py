@@ -4,6 +4,9 @@ from datetime import datetime
 
 from msgspec import Struct, field
 
+# Incidents tell these cases by the words, since a stored finding has no other trace of them.
+LOOKS_THE_SAME, BLACK_HOLE = "would look the same", "black hole"
+
 
 class Link(Struct, frozen=True):
     """One way, named by the addresses that traces show. None is a silent hop."""

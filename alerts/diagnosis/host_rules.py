@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from alerts.diagnosis.finding import Finding
+from alerts.diagnosis.finding import LOOKS_THE_SAME, Finding
 from alerts.diagnosis.observed import FOREVER, NEVER, Observed, Pair, floor_ms, hops_of, moment, pair_of, when
 from alerts.diagnosis.onset import Episode, episode, extent
 from probes.results import Result
@@ -213,7 +213,7 @@ def clock(seen: Observed) -> Iterator[Finding]:
         elif standing and (negative or (len(peers) > 2 and abs(offset_ms) > _STANDING_SKEW_MS)):
             evidence = f"With {agreeing} of {plural(len(peers), 'partner')}, the two directions differ by about "
             evidence += f"{plain(abs(2 * offset_ms), 3)} ms, from the first result."
-            against += [] if negative else ["No delay is negative: a longer route one way would look the same."]
+            against += [] if negative else [f"No delay is negative: a longer route one way {LOOKS_THE_SAME}."]
         else:
             continue
         alone = len(skews[host]) == 1 and len(skews[next(iter(skews[host]))]) == 1

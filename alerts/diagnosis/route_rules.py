@@ -11,7 +11,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from alerts.diagnosis.blame import Group, groups, shared_links
-from alerts.diagnosis.finding import Finding, Link
+from alerts.diagnosis.finding import BLACK_HOLE, LOOKS_THE_SAME, Finding, Link
 from alerts.diagnosis.observed import FOREVER, NEVER, Observed, Pair, floor_ms, hops_of, packets, percent, when
 from alerts.diagnosis.onset import Episode, episode, extent
 from alerts.diagnosis.place import place
@@ -334,13 +334,13 @@ def black_hole(seen: Observed) -> Iterator[Finding]:
         )
         yield group.finding(
             "mtu",
-            f"An MTU black hole {where}",
+            f"An MTU {BLACK_HOLE} {where}",
             evidence=[
                 *([f"{plural(len(rates), 'TCP test')} connected and got {_at_most(rates)}."] if rates else []),
                 *[f"Traces with large packets stop short on {plural(stopping, 'path')}."] * bool(stopping),
                 *[f"Small packets pass: {lost:,} of {sent:,} were lost."] * bool(sent),
             ],
-            against=["No light probes were sent, so very heavy loss would look the same."] * (not sent),
+            against=[f"No light probes were sent, so very heavy loss {LOOKS_THE_SAME}."] * (not sent),
             cost="Connections open and then hang.",
             next_step="Ping with large packets that may not be fragmented (ping -M do -s 1472, then 8972); "
             "mend the MTU, and let ICMP 'packet too big' through.",

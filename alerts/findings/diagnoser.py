@@ -7,7 +7,6 @@ from datetime import datetime, timedelta
 import msgspec
 from django.db import transaction
 
-from alerts.collector import collector_paused
 from alerts.diagnosis.diagnose import diagnose
 from alerts.diagnosis.finding import Finding
 from alerts.diagnosis.whole import Whole
@@ -18,11 +17,12 @@ from alerts.findings.process import give_way_as_session, release_memory
 from alerts.findings.recent import Recent
 from alerts.findings.watch import Watcher, failing_hosts, newest_of
 from alerts.findings.window import WINDOW_S, Scope, Window
+from alerts.garbage import collector_paused
 from alerts.maintenance.active import in_force
 from alerts.routers.evidence import weighed
-from probes.catalog import current_catalog
+from probes.centre.catalog import current_catalog
+from probes.centre.locks import Lock, try_to_hold
 from probes.facts import Facts
-from probes.locks import Lock, try_to_hold
 from probes.models import Host
 from probes.results import Result
 

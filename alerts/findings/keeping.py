@@ -8,7 +8,7 @@ import msgspec
 from django.db.models import Q
 
 from alerts.diagnosis.finding import Finding
-from alerts.findings import confirming
+from alerts.findings.confirm import confirming
 from alerts.findings.life import Life
 from alerts.findings.models import StoredFinding
 from alerts.routers.evidence import talkers

@@ -6,11 +6,11 @@ from typing import Literal
 import msgspec
 from msgspec.structs import asdict, replace
 
-from alerts.cells import NotFound
 from alerts.diagnosis.finding import Finding
 from alerts.diagnosis.names import Names
 from alerts.findings.life import OLDER
 from alerts.findings.models import StoredFinding
+from alerts.grids.cells import NotFound
 from alerts.routers.evidence import Talkers
 
 

@@ -8,7 +8,7 @@ from alerts.diagnosis.finding import Finding
 from alerts.diagnosis.observed import Pair, pair_of, when
 from alerts.findings.life import Watch
 from alerts.findings.window import PROBES, Scope
-from probes.catalog import SeriesInfo
+from probes.centre.catalog import SeriesInfo
 from probes.results import Result
 
 _FRESH = 3  # intervals, as for a stale cell

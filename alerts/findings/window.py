@@ -11,7 +11,7 @@ from alerts.diagnosis.observed import Pair
 from alerts.findings.life import Life
 from alerts.maintenance.history import occurrences
 from alerts.models import SeriesState
-from probes.catalog import Catalog, SeriesInfo
+from probes.centre.catalog import Catalog, SeriesInfo
 from probes.mesh.model import Mesh, Test
 from probes.models import MeshRevision
 from probes.results import Result

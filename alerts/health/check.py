@@ -6,9 +6,9 @@ from django.db import InterfaceError, OperationalError
 
 from alerts.health import parts
 from alerts.health.parts import Part
+from alerts.monitoring.perfdata import perfdata, plugin_output
 from alerts.monitoring.question import Answer, badness, worst
-from alerts.perfdata import perfdata, plugin_output
-from probes.catalog import current_catalog
+from probes.centre.catalog import current_catalog
 
 # Figure -> its label, scale, unit and limits in performance data.
 _PERFDATA: dict[str, tuple[str, float, str, tuple[float | str, ...]]] = {

@@ -11,7 +11,7 @@ from django.db import connection
 from alerts.health.forecast import REST, YEAR_DAYS, Forecast, Sizes, expected_growth, forecast
 from alerts.health.models import DiskSample
 from alerts.routers.growth import router_days, router_growth
-from probes.catalog import current_catalog
+from probes.centre.catalog import current_catalog
 from probes.mesh.model import Mesh
 from probes.storage import retention
 from probes.text import plural

@@ -17,7 +17,7 @@ from alerts.health.models import Heartbeat, Push
 from alerts.imports import following
 from alerts.incidents.models import Pass
 from alerts.monitoring.question import Word, worst
-from probes.catalog import Catalog
+from probes.centre.catalog import Catalog
 from probes.models import Host
 from probes.text import plural
 from probes.units import format_bytes, format_seconds, plain

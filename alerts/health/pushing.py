@@ -13,9 +13,9 @@ from alerts.monitoring import services
 from alerts.monitoring.config import check_interval
 from alerts.monitoring.objects import Selection
 from alerts.monitoring.passive import CheckResult, Receiver, push
+from alerts.monitoring.perfdata import as_text
 from alerts.monitoring.receivers import Icinga, Nrdp
-from alerts.perfdata import as_text
-from probes.catalog import current_catalog
+from probes.centre.catalog import current_catalog
 from probes.errors import MeshglassError
 from probes.units import UnitError, parse_seconds
 

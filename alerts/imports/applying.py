@@ -10,9 +10,10 @@ from alerts.apply import Applied, Conflict, apply_mesh, apply_reading, in_force
 from alerts.delivery import channels
 from alerts.delivery.models import Channel
 from alerts.imports.models import Import
-from probes.catalog import current_catalog
+from probes.centre.catalog import current_catalog
+from probes.centre.locks import Lock, hold
+from probes.centre.registry import Source
 from probes.errors import MeshglassError
-from probes.locks import Lock, hold
 from probes.mesh.document import MeshError
 from probes.mesh.foreign.fetch import is_url, shown_name
 from probes.mesh.foreign.translate import Files, Translated, translate
@@ -20,7 +21,6 @@ from probes.mesh.foreign.translation import Entry
 from probes.mesh.merge import merged
 from probes.mesh.reader import parse_mesh
 from probes.models import MeshRevision
-from probes.registry import Source
 
 
 def files_of(stored: Import) -> Files:

@@ -8,12 +8,12 @@ from msgspec.structs import replace
 
 from alerts.imports.applying import files_of, keep, update
 from alerts.imports.models import Import
+from probes.centre.locks import Lock, hold
+from probes.centre.registry import Source
 from probes.errors import MeshglassError
-from probes.locks import Lock, hold
 from probes.mesh.foreign.fetch import fetch, is_url
 from probes.mesh.foreign.formats import MAX_FOREIGN_BYTES
 from probes.mesh.foreign.translate import File, Files, Translated, translate
-from probes.registry import Source
 from probes.text import one_line
 
 EVERY = timedelta(minutes=5)

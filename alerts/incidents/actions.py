@@ -8,11 +8,11 @@ from datetime import datetime
 
 from django.db import transaction
 
-from alerts.cells import NotFound
+from alerts.grids.cells import NotFound
 from alerts.incidents.life import take_as_known
 from alerts.incidents.models import Event, Incident
+from probes.centre.locks import Lock, hold
 from probes.errors import MeshglassError
-from probes.locks import Lock, hold
 
 LONGEST_NOTE, LONGEST_OWNER, LONGEST_TICKET = 4000, 150, 500
 

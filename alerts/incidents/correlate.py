@@ -9,10 +9,10 @@ from django.db import transaction
 from django.db.models import F, Q
 from django.forms.models import model_to_dict
 
-from alerts import explain
-from alerts.cells import Cell
-from alerts.collector import collector_paused
 from alerts.diagnosis.finding import Link
+from alerts.garbage import collector_paused
+from alerts.grids import explain
+from alerts.grids.cells import Cell
 from alerts.incidents.diagnoses import read_diagnoses
 from alerts.incidents.evidence import Past, Return, gather
 from alerts.incidents.grouping import Group, regroup
@@ -20,8 +20,8 @@ from alerts.incidents.life import Step, close, moment, remember_peak
 from alerts.incidents.models import Event, Incident, Member, Pass
 from alerts.incidents.report import Example
 from alerts.incidents.troubles import Evidence, Key, Scope
-from probes.catalog import Catalog, current_catalog
-from probes.locks import Lock, hold, try_to_hold
+from probes.centre.catalog import Catalog, current_catalog
+from probes.centre.locks import Lock, hold, try_to_hold
 
 KEEP = timedelta(days=400)
 

@@ -10,7 +10,7 @@ from alerts.incidents.leads import Diagnoses, Lead
 from alerts.incidents.models import Incident
 from alerts.incidents.troubles import Shape
 from alerts.maintenance.active import read_cover
-from probes.catalog import Catalog
+from probes.centre.catalog import Catalog
 
 _LATELY = timedelta(minutes=15)
 _MOST_MERGES = 20

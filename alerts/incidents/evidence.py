@@ -11,15 +11,15 @@ import msgspec
 from django.db import connection
 from django.db.models import Max
 
-from alerts.cells import Cell, read_cells
-from alerts.clocks import blames_clock
+from alerts.grids.cells import Cell, read_cells
+from alerts.grids.clocks import blames_clock
+from alerts.grids.observe import NONE_ARRIVED
+from alerts.grids.snapshot import PROBLEMS
+from alerts.grids.state import grids_by_test
 from alerts.incidents.troubles import Evidence, Key, Route, Shape, Trouble
 from alerts.maintenance.active import read_cover
 from alerts.models import SeriesState
-from alerts.observe import NONE_ARRIVED
-from alerts.snapshot import PROBLEMS
-from alerts.state import grids_by_test
-from probes.catalog import Catalog, SeriesInfo
+from probes.centre.catalog import Catalog, SeriesInfo
 from probes.models import Host
 
 _OVERDUE = 1.5  # times `every`: the next result should have come

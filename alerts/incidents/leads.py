@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import median_low
 
-from alerts.diagnosis.finding import Finding
+from alerts.diagnosis.finding import BLACK_HOLE, LOOKS_THE_SAME, Finding
 from alerts.diagnosis.names import Names
 from alerts.incidents.troubles import TOGETHER_S, Route, Scope, Shape, Trouble
 from probes.mesh.model import Mesh
@@ -111,7 +111,7 @@ class Lead:
 
     @property
     def _is_ambiguous(self) -> bool:
-        return any("would look the same" in doubt for doubt in self.finding.against)
+        return any(LOOKS_THE_SAME in doubt for doubt in self.finding.against)
 
     @property
     def is_likely(self) -> bool:
@@ -126,7 +126,7 @@ class Lead:
 
     @property
     def is_black_hole(self) -> bool:
-        return self.cause == "mtu" and "black hole" in self.finding.summary
+        return self.cause == "mtu" and BLACK_HOLE in self.finding.summary
 
     def stands_alone(self, *, raised: bool) -> bool:
         """Whether it is an incident though every cell is well: only harm that cells are too coarse to show.

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import msgspec
 
-from alerts.cells import Cell
+from alerts.grids.cells import Cell
 from alerts.incidents.causes import common
 from alerts.incidents.gist import gist, headline
 from alerts.incidents.grouping import Group

@@ -5,9 +5,9 @@ from typing import Literal
 
 from django.db.models import Exists, F, OuterRef, Q
 
-from alerts.cells import Cell, read_cells
+from alerts.grids.cells import Cell, read_cells
 from alerts.incidents.models import Incident, IncidentQuerySet, Member
-from probes.catalog import Catalog
+from probes.centre.catalog import Catalog
 
 Which = Literal["open", "resolved", "merged", "all"]
 

@@ -7,7 +7,7 @@ from enum import StrEnum
 from functools import cached_property
 from typing import NamedTuple
 
-from alerts.observe import State
+from alerts.grids.observe import State
 from probes.mesh.model import Grid, Mesh
 
 TOGETHER_S = 600  # troubles that begin within this of each other may share a cause

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from alerts.maintenance.history import Active as Active
 from alerts.maintenance.history import occurrences
 from alerts.maintenance.schedule import FOREVER
-from probes.catalog import Catalog, current_catalog
+from probes.centre.catalog import Catalog, current_catalog
 from probes.mesh.model import Grid, Mesh
 from probes.storage.arrays import binary_cursor
 

@@ -10,13 +10,13 @@ import msgspec
 from django.db import connection
 from msgspec import Struct
 
-from alerts.cells import NotFound
+from alerts.grids.cells import NotFound
 from alerts.maintenance.history import versions_of
 from alerts.maintenance.models import Version, Window
 from alerts.maintenance.schedule import Schedule, Span
 from alerts.maintenance.selection import Selection
 from alerts.maintenance.wish import LONGEST, Wish, read_duration, read_reason, read_schedule, read_selection, read_time
-from probes.catalog import Catalog
+from probes.centre.catalog import Catalog
 from probes.errors import MeshglassError
 
 MOST_OPEN = 1000  # windows that are current or upcoming

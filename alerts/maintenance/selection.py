@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from msgspec import Struct
 
-from probes.catalog import Catalog
+from probes.centre.catalog import Catalog
 from probes.mesh.model import Mesh
 
 

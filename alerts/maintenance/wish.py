@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from alerts.maintenance.schedule import LAST_DAY, ORDINALS, WEEKDAYS, Repeat, Schedule, by_date
 from alerts.maintenance.selection import Selection
-from probes.catalog import Catalog
+from probes.centre.catalog import Catalog
 from probes.errors import MeshglassError
 from probes.text import unknown
 from probes.units import UnitError, format_seconds, parse_seconds

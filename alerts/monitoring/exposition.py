@@ -8,8 +8,9 @@ from typing import Literal
 
 from prometheus_client.core import GaugeMetricFamily
 
-from alerts.cells import WORST_FIRST, read_cells
 from alerts.findings.models import DiagnosisPass, StoredFinding
+from alerts.grids.cells import WORST_FIRST, read_cells
+from alerts.grids.snapshot import LETTERS, PROBLEMS, snapshot
 from alerts.health.check import examine
 from alerts.health.parts import agent_hosts
 from alerts.incidents.gist import CAUSES
@@ -18,8 +19,7 @@ from alerts.incidents.models import Incident, Severity
 from alerts.monitoring.question import WORDS, Question
 from alerts.monitoring.selecting import chosen_paths
 from alerts.routers.status import current_interfaces, last_polls, router_status, statuses
-from alerts.snapshot import LETTERS, PROBLEMS, snapshot
-from probes.catalog import Catalog, SeriesInfo
+from probes.centre.catalog import Catalog, SeriesInfo
 from probes.errors import MeshglassError
 from probes.mesh.model import Grid, Mesh
 from probes.version import __version__

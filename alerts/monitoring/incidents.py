@@ -7,16 +7,16 @@ from datetime import UTC, datetime
 from django.conf import settings
 from django.db.models import Exists, OuterRef, Q
 
-from alerts.cells import Cell, NotFound
 from alerts.delivery.wording import diagnosed
+from alerts.grids.cells import Cell, NotFound
 from alerts.health.parts import correlator
 from alerts.incidents.leads import can_say_more
 from alerts.incidents.models import Incident, Member, Severity, rank
 from alerts.incidents.report import report
+from alerts.monitoring.perfdata import perfdata, plugin_output
 from alerts.monitoring.question import Answer, Question, Word, badness, worst
 from alerts.monitoring.selecting import chosen_paths
-from alerts.perfdata import perfdata, plugin_output
-from probes.catalog import Catalog
+from probes.centre.catalog import Catalog
 from probes.text import plural
 from probes.units import format_seconds
 

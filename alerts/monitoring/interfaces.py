@@ -3,9 +3,9 @@
 from collections import Counter
 from datetime import datetime
 
-from alerts.cells import NotFound
+from alerts.grids.cells import NotFound
+from alerts.monitoring.perfdata import perfdata, plugin_output
 from alerts.monitoring.question import Answer, Question, Word, badness
-from alerts.perfdata import perfdata, plugin_output
 from alerts.routers.status import InterfaceStatus, current_interfaces, find_router, last_polls, router_status, statuses
 from probes.mesh.model import Mesh
 from probes.mesh.routers import MEASURES

@@ -7,16 +7,16 @@ from dataclasses import dataclass, field, replace
 
 from msgspec import structs
 
-from alerts.cells import WORST_FIRST, Cell, read_cells
-from alerts.explain import STATE_WORDS, measurement, reasons
-from alerts.judge import SEVERITY, State, crossed
+from alerts.grids.cells import WORST_FIRST, Cell, read_cells
+from alerts.grids.explain import STATE_WORDS, measurement, reasons
+from alerts.grids.judge import SEVERITY, State, crossed
+from alerts.grids.ranges import Range
+from alerts.grids.snapshot import LETTERS, MOST_PROBLEMS, PROBLEMS, snapshot
 from alerts.monitoring.incidents import known_causes
+from alerts.monitoring.perfdata import perfdata, plugin_output
 from alerts.monitoring.question import Allowance, Answer, Question, Word, worst
 from alerts.monitoring.selecting import chosen_paths, ends
-from alerts.perfdata import perfdata, plugin_output
-from alerts.ranges import Range
-from alerts.snapshot import LETTERS, MOST_PROBLEMS, PROBLEMS, snapshot
-from probes.catalog import Catalog, SeriesInfo
+from probes.centre.catalog import Catalog, SeriesInfo
 from probes.errors import MeshglassError
 from probes.mesh.limits import LEVELS, Level
 from probes.mesh.metrics import METRICS

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
-from alerts.perfdata import plugin_output
-from alerts.ranges import Range
+from alerts.grids.ranges import Range
+from alerts.monitoring.perfdata import plugin_output
 from probes import text
 from probes.errors import MeshglassError
 

@@ -16,7 +16,7 @@ import msgspec
 import requests
 
 from alerts.monitoring.passive import CheckResult
-from alerts.perfdata import as_text, lines_within, split_items
+from alerts.monitoring.perfdata import as_text, lines_within, split_items
 from probes.addresses import is_loopback
 from probes.errors import MeshglassError
 

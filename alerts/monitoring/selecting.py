@@ -1,8 +1,8 @@
 """The paths that a question is about. An empty selection is an error."""
 
-from alerts.cells import NotFound, find_grid
+from alerts.grids.cells import NotFound, find_grid
 from alerts.monitoring.question import Question
-from probes.catalog import Catalog, SeriesInfo
+from probes.centre.catalog import Catalog, SeriesInfo
 from probes.mesh.model import Grid, Mesh
 from probes.text import unknown
 

@@ -4,15 +4,15 @@ from collections.abc import Iterator
 from functools import cache
 from urllib.parse import parse_qsl, quote
 
-from alerts import nagios
-from alerts.cells import NotFound, find_grid
+from alerts.grids.cells import NotFound, find_grid
 from alerts.models import SeriesState
+from alerts.monitoring import nagios
 from alerts.monitoring.objects import Level, Objects, Selection, Service, object_name
 from alerts.monitoring.passive import CheckResult
 from alerts.monitoring.paths import check_pairs
 from alerts.monitoring.question import WORDS, Question
 from alerts.monitoring.selecting import sites
-from probes.catalog import Catalog, SeriesInfo
+from probes.centre.catalog import Catalog, SeriesInfo
 from probes.errors import MeshglassError
 from probes.mesh.model import Grid
 

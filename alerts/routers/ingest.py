@@ -12,9 +12,9 @@ from django.utils import timezone
 from alerts.ingest import CLOCK_SLACK_S, Receipt, Rejection, TooManyResults, items_of
 from alerts.routers import counts, flows
 from alerts.routers.models import FlowSum, Interface, LastPoll
-from probes.catalog import current_catalog
+from probes.centre.catalog import current_catalog
+from probes.centre.locks import Lock, hold_for
 from probes.errors import MeshglassError
-from probes.locks import Lock, hold_for
 from probes.mesh.model import Mesh
 from probes.routers.readings import MAX_INTERFACES, MAX_READINGS, Period, Poll, Reading
 from probes.storage.retention import drop_before

@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from alerts.observe import State
+from alerts.grids.observe import State
 from probes.mesh.routers import MEASURES, InterfaceRule, Threshold
 from probes.routers.readings import Counts
 from probes.text import plural

@@ -5,8 +5,8 @@ from datetime import datetime, timedelta
 
 from msgspec import Struct, field
 
-from alerts.cells import NotFound
-from alerts.observe import State
+from alerts.grids.cells import NotFound
+from alerts.grids.observe import State
 from alerts.routers import counts
 from alerts.routers.judge import WAYS, Load, Way, judge, load
 from alerts.routers.models import Interface, LastPoll

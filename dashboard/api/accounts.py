@@ -11,11 +11,11 @@ from django.utils import timezone
 from msgspec import Meta, Struct
 from ninja import Field, Query, Router, Schema
 
-from alerts.cells import NotFound
-from dashboard import access, audit_log, logins, tokens, users
-from dashboard.api.wire import body_as, reply, time_range
+from alerts.grids.cells import NotFound
+from dashboard.accounts import access, audit_log, logins, tokens, users
+from dashboard.accounts.permissions import TOKEN_ROLES, Caller, Denied, Permission, token_role
+from dashboard.api.wire import body_as, csv_download, reply, time_range
 from dashboard.models import ApiToken, User, new_login_key
-from dashboard.permissions import TOKEN_ROLES, Caller, Denied, Permission, token_role
 from dashboard.spreadsheet import as_csv
 from probes.errors import MeshglassError
 from probes.text import unknown
@@ -271,8 +271,5 @@ def get_audit(request: HttpRequest, query: Query[AuditQuery], format: Literal["j
     following = older and request.build_absolute_uri(older)
     if format == "json":
         return reply({"entries": entries, "next": following})
-    headers = {"Content-Disposition": 'attachment; filename="audit.csv"'}
-    if following:
-        headers["Link"] = f'<{following}>; rel="next"'
     rows = [_AUDIT_FIELDS, *(entry.values() for entry in entries)]
-    return HttpResponse(as_csv(rows), "text/csv; charset=utf-8", headers=headers)
+    return csv_download("audit", as_csv(rows), following)

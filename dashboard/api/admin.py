@@ -6,15 +6,15 @@ from django.utils import timezone
 from ninja import Router
 
 from alerts.apply import in_force
-from alerts.cells import NotFound
-from dashboard import access, tokens
-from dashboard.allowance import charge
+from alerts.grids.cells import NotFound
+from dashboard.accounts import access, tokens
+from dashboard.accounts.allowance import charge
 from dashboard.api.imports import applied
 from dashboard.api.wire import body_as, reply
-from dashboard.joining import archiver_config, join_command
-from probes import fleet
+from dashboard.directory.joining import archiver_config, join_command
 from probes.agent.messages import CheckIn, CheckInReply
-from probes.catalog import current_catalog
+from probes.centre import fleet
+from probes.centre.catalog import current_catalog
 from probes.errors import MeshglassError
 from probes.mesh.foreign.translate import File, Files
 from probes.models import Host

@@ -8,15 +8,15 @@ from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 from ninja import Router
 
-from alerts.cells import NotFound
-from dashboard import access
+from alerts.grids.cells import NotFound
+from dashboard.accounts import access
 from dashboard.api.runs import find_run
 from dashboard.api.simulated import labelled
 from dashboard.api.wire import reply
-from probes import ondemand
 from probes.captures import keeping, words
 from probes.captures.plot import plot
-from probes.catalog import current_catalog
+from probes.centre import ondemand
+from probes.centre.catalog import current_catalog
 from probes.errors import MeshglassError
 from probes.models import Run
 from probes.text import unknown

@@ -8,12 +8,12 @@ from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 from ninja import Router
 
-from alerts.cells import NotFound
 from alerts.delivery import channels, courier, log
 from alerts.delivery.models import Notice
-from dashboard import access
+from alerts.grids.cells import NotFound
+from dashboard.accounts import access
 from dashboard.api.wire import body_as, reply
-from probes.catalog import current_catalog
+from probes.centre.catalog import current_catalog
 from probes.errors import MeshglassError
 
 router = Router(tags=["notifications"])

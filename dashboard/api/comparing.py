@@ -5,16 +5,14 @@ from typing import Literal
 
 from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
-from django.utils.http import content_disposition_header
-from django.utils.text import slugify
 from ninja import Router
 
-from dashboard.api.wire import reply
+from dashboard.api.wire import csv_download, reply
 from dashboard.comparing.compare import compare
 from dashboard.comparing.spans import in_utc, spans_around
 from dashboard.comparing.table import report_csv
 from dashboard.pair.ends import find_pair
-from probes.catalog import current_catalog
+from probes.centre.catalog import current_catalog
 
 router = Router(tags=["pairs"])
 
@@ -37,5 +35,4 @@ def get_comparison(
     report = compare(pair, at, spans_around(at, now, span, before, after, gap), now)
     if format == "json":
         return reply(report)
-    saved_as = content_disposition_header(True, f"{slugify(f'{source} {dest} comparison')}.csv")
-    return HttpResponse(report_csv(report), "text/csv; charset=utf-8", headers={"Content-Disposition": saved_as})
+    return csv_download(f"{source} {dest} comparison", report_csv(report))

@@ -7,14 +7,14 @@ from msgspec.structs import asdict
 from ninja import Router
 
 from alerts.diagnosis.trials import words
-from alerts.findings import confirming
-from alerts.findings.confirm_report import report_tests
+from alerts.findings.confirm import confirming
+from alerts.findings.confirm.report import report_tests
 from alerts.findings.naming import current_names
 from alerts.findings.report import find
-from dashboard import access
+from dashboard.accounts import access
 from dashboard.api.simulated import labelled
 from dashboard.api.wire import reply
-from probes.catalog import current_catalog
+from probes.centre.catalog import current_catalog
 
 router = Router(tags=["findings"])
 

@@ -12,18 +12,18 @@ from msgspec import Meta, Struct
 from ninja import Router
 
 from alerts.apply import in_force
-from dashboard import access
+from dashboard.accounts import access
 from dashboard.api.setup import Short, file_of
 from dashboard.api.simulated import labelled
 from dashboard.api.wire import body_as, reply
 from dashboard.directory import own, sources
 from dashboard.directory.commands import open_ways
+from dashboard.directory.joining import centre_url
 from dashboard.directory.listing import read_listing
 from dashboard.directory.models import FarHost, Source
 from dashboard.directory.offers import by_address, in_mesh, offers_for
 from dashboard.directory.search import MOST_ON_THE_MAP, PAGE, Search, find_far_host
-from dashboard.joining import centre_url
-from probes.catalog import current_catalog
+from probes.centre.catalog import current_catalog
 from probes.errors import MeshglassError
 from probes.mesh import model
 from probes.mesh.foreign.fetch import shown_name

@@ -8,13 +8,13 @@ from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 from ninja import Router
 
-from alerts.cells import NotFound
-from dashboard import access
+from alerts.grids.cells import NotFound
+from dashboard.accounts import access
+from dashboard.accounts.permissions import Denied
 from dashboard.api.simulated import labelled
 from dashboard.api.wire import reply
-from dashboard.permissions import Denied
 from dashboard.spreadsheet import as_csv
-from probes.catalog import current_catalog
+from probes.centre.catalog import current_catalog
 from probes.errors import MeshglassError
 from probes.experiments import limits, planning, reports, running, tables
 from probes.experiments.models import Experiment, StoredTrial

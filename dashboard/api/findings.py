@@ -13,7 +13,7 @@ from alerts.findings.report import FindingReport, find, report
 from dashboard.api.simulated import labelled
 from dashboard.api.wire import reply
 from dashboard.routers.flows import may_see_flows
-from probes.catalog import current_catalog
+from probes.centre.catalog import current_catalog
 from probes.errors import MeshglassError
 
 router = Router(tags=["findings"])

@@ -7,15 +7,15 @@ from functools import lru_cache
 from django.http import HttpRequest, HttpResponse
 from ninja import Router
 
-from alerts.cells import select
-from alerts.snapshot import Snapshot, layout_of, snapshot
+from alerts.grids.cells import select
+from alerts.grids.snapshot import Snapshot, layout_of, snapshot
 from dashboard import present
 from dashboard.api.compressed import Encoded, encode, send
 from dashboard.api.simulated import labelled
 from dashboard.api.wire import reply, time_range
 from dashboard.boards import compact, detail, news
 from dashboard.boards.choice import choose, past_moment
-from probes.catalog import Catalog, SeriesInfo, current_catalog
+from probes.centre.catalog import Catalog, SeriesInfo, current_catalog
 from probes.errors import MeshglassError
 from probes.mesh.metrics import METRICS
 from probes.mesh.model import Grid

@@ -7,12 +7,12 @@ from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 from ninja import Router
 
-from alerts.cells import NotFound
+from alerts.grids.cells import NotFound
 from dashboard.api.simulated import labelled
 from dashboard.api.wire import reply
 from dashboard.directory.commands import agent_ways, open_ways
 from dashboard.directory.own import entry_of
-from probes.catalog import Catalog, current_catalog
+from probes.centre.catalog import Catalog, current_catalog
 from probes.mesh.model import Mesh
 from probes.models import Host, HostEvent
 from probes.storage import read

@@ -8,7 +8,7 @@ from ninja import Router
 from alerts.apply import Conflict
 from alerts.imports import following
 from alerts.imports.applying import apply_files
-from dashboard import access
+from dashboard.accounts import access
 from dashboard.api.wire import body_as, reply
 from dashboard.views.errors import error_response
 from probes.errors import MeshglassError

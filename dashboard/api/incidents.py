@@ -10,19 +10,19 @@ from django.utils import timezone
 from msgspec import Struct
 from ninja import Router
 
-from alerts import explain
-from alerts.cells import NotFound, find_grid
 from alerts.delivery.channels import sites_of
 from alerts.delivery.log import notices_of
 from alerts.findings.report import find as find_finding
+from alerts.grids import explain
+from alerts.grids.cells import NotFound, find_grid
 from alerts.health.pulse import scheduler_age_s
 from alerts.incidents import actions, search
 from alerts.incidents.models import Incident, Pass, Severity
 from alerts.incidents.report import report
-from dashboard import access
+from dashboard.accounts import access
 from dashboard.api.simulated import labelled
 from dashboard.api.wire import body_as, reply, time_range
-from probes.catalog import Catalog, current_catalog
+from probes.centre.catalog import Catalog, current_catalog
 from probes.errors import MeshglassError
 from probes.storage.read import BEGINNING
 from probes.text import unknown

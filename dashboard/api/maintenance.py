@@ -20,9 +20,9 @@ from alerts.maintenance.models import Version, Window
 from alerts.maintenance.schedule import Schedule
 from alerts.maintenance.selection import Selection
 from alerts.maintenance.wish import Wish
-from dashboard import access
+from dashboard.accounts import access
 from dashboard.api.wire import body_as, reply, time_range
-from probes.catalog import Catalog, current_catalog
+from probes.centre.catalog import Catalog, current_catalog
 from probes.errors import MeshglassError
 
 router = Router(tags=["maintenance"])

@@ -11,7 +11,7 @@ from alerts.monitoring.config import Format, Setup, render
 from alerts.monitoring.objects import PARAMETERS, Selection
 from alerts.monitoring.question import choice, worst
 from dashboard.api.wire import reply
-from probes.catalog import current_catalog
+from probes.centre.catalog import current_catalog
 from probes.errors import MeshglassError
 from probes.text import unknown
 from probes.units import UnitError, parse_seconds

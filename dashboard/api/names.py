@@ -7,9 +7,9 @@ from ninja import Router
 
 from alerts.diagnosis.names import MOST_NAMES, Entry, Given
 from alerts.findings.naming import given_names, host_names, set_names
-from dashboard import access
+from dashboard.accounts import access
 from dashboard.api.wire import body_as, reply
-from probes.catalog import current_catalog
+from probes.centre.catalog import current_catalog
 from probes.errors import MeshglassError
 from probes.text import plural
 

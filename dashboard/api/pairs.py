@@ -11,8 +11,8 @@ from django.utils import timezone
 from msgspec import Meta, Struct
 from ninja import Router
 
-from alerts.cells import NotFound
-from dashboard import access
+from alerts.grids.cells import NotFound
+from dashboard.accounts import access
 from dashboard.api.wire import asked_seconds, asked_span, body_as, checked_moment, csv_download, reply
 from dashboard.models import Note
 from dashboard.pair import export
@@ -25,7 +25,7 @@ from dashboard.pair.routes import hop_names, routes_at, trace_at
 from dashboard.pair.status import findings, status
 from dashboard.pair.summary import summary
 from dashboard.topology.briefs import during
-from probes.catalog import current_catalog
+from probes.centre.catalog import current_catalog
 from probes.errors import MeshglassError
 from probes.storage.history import MAX_POINTS
 

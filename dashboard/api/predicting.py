@@ -10,7 +10,7 @@ from ninja import Router
 from dashboard.api.wire import checked_moment, reply
 from dashboard.pair.ends import find_pair
 from dashboard.pair.prediction import prediction
-from probes.catalog import current_catalog
+from probes.centre.catalog import current_catalog
 from probes.predict.answer import answer
 from probes.predict.question import read_field, read_question
 

@@ -5,17 +5,16 @@ from typing import Any, Literal
 from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
-from django.utils.http import content_disposition_header
 from ninja import Router
 
-from alerts.cells import NotFound
-from dashboard import access
-from dashboard.api.wire import body_as, reply
+from alerts.grids.cells import NotFound
+from dashboard.accounts import access
+from dashboard.api.wire import body_as, csv_download, reply
 from dashboard.reports import mailing, schedules
 from dashboard.reports.build import build
 from dashboard.reports.models import Mailing
 from dashboard.reports.question import KINDS, OPTIONS, Question, read_question
-from probes.catalog import current_catalog
+from probes.centre.catalog import current_catalog
 from probes.text import unknown
 
 router = Router(tags=["reports"])
@@ -45,8 +44,7 @@ def get_report(request: HttpRequest, report: str, format: Literal["json", "csv",
         return reply(made.as_json())
     if format == "text":
         return HttpResponse(made.as_text(), "text/plain; charset=utf-8")
-    saved_as = content_disposition_header(True, made.file_name)
-    return HttpResponse(made.as_csv(), "text/csv; charset=utf-8", headers={"Content-Disposition": saved_as})
+    return csv_download(made.file_name.removesuffix(".csv"), made.as_csv())
 
 
 @router.get("report-schedules")

@@ -5,13 +5,13 @@ from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 from ninja import Query, Router
 
-from alerts.cells import NotFound
+from alerts.grids.cells import NotFound
 from alerts.ingest import ingest
-from dashboard import access
-from dashboard.allowance import sent_body
-from dashboard.api.wire import reply, time_range
+from dashboard.accounts import access
+from dashboard.accounts.allowance import sent_body
+from dashboard.api.wire import csv_download, reply, time_range
 from dashboard.pair.export import results_csv
-from probes.catalog import Catalog, SeriesInfo, current_catalog
+from probes.centre.catalog import Catalog, SeriesInfo, current_catalog
 from probes.errors import MeshglassError
 from probes.results import MAX_BATCH
 from probes.storage import read
@@ -59,10 +59,7 @@ def get_results(
         following = request.build_absolute_uri(f"?{query.urlencode()}")
     if format == "json" and "text/csv" not in request.headers.get("Accept", ""):
         return reply({"results": results, "next": following} | ({"simulated": True} if simulated else {}))
-    headers = {"Content-Disposition": 'attachment; filename="results.csv"'}
-    if following:
-        headers["Link"] = f'<{following}>; rel="next"'
-    return HttpResponse(results_csv(results, simulated), "text/csv; charset=utf-8", headers=headers)
+    return csv_download("results", results_csv(results, simulated), following)
 
 
 def _key_of(after: str) -> read.Key:

@@ -11,16 +11,16 @@ from alerts.routers import counts
 from alerts.routers.flows import MOST_LISTED
 from alerts.routers.ingest import ingest_readings
 from alerts.routers.status import current_interfaces, find_interface, find_router, last_polls, router_status, statuses
-from dashboard import access
-from dashboard.allowance import sent_body
+from dashboard.accounts import access
+from dashboard.accounts.allowance import sent_body
 from dashboard.api.compressed import encode, send
 from dashboard.api.simulated import labelled
 from dashboard.api.wire import asked_span, checked_moment, csv_download, reply
 from dashboard.pair.ends import find_pair
 from dashboard.routers import flows
 from dashboard.routers.paths import along_routes
-from dashboard.spreadsheet import as_csv
-from probes.catalog import current_catalog
+from dashboard.spreadsheet import labelled_csv
+from probes.centre.catalog import current_catalog
 
 router = Router(tags=["routers"])
 
@@ -31,9 +31,8 @@ _POINT += [f"{way}_{x}" for x in ("bytes", "packets", "errors", "discards") for 
 
 
 def _as_csv(name: str, columns: list[str], rows: list[dict[str, Any]]) -> HttpResponse:
-    marked = ["simulated"] * current_catalog().mesh.simulated
-    lines = ([row[x] for x in columns] + ["yes"] * len(marked) for row in rows)
-    return csv_download(name, as_csv([columns + marked, *lines]))
+    lines = ([row[column] for column in columns] for row in rows)
+    return csv_download(name, labelled_csv(columns, lines, current_catalog().mesh.simulated))
 
 
 @router.post("readings")

@@ -9,13 +9,13 @@ from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 from ninja import Router
 
-from alerts.cells import NotFound
-from dashboard import access
+from alerts.grids.cells import NotFound
+from dashboard.accounts import access
 from dashboard.api.simulated import labelled
 from dashboard.api.wire import body_as, reply
-from probes import ondemand
 from probes.captures import keeping
-from probes.catalog import Catalog, current_catalog
+from probes.centre import ondemand
+from probes.centre.catalog import Catalog, current_catalog
 from probes.mesh.calendar import busy_share, runs_by_machine
 from probes.models import Run, Series
 from probes.text import unknown

@@ -12,7 +12,7 @@ from alerts.maintenance.changes import Extension
 from alerts.maintenance.wish import Wish
 from dashboard.api import accounts, directory, incidents, names, pairs, setup, thresholds
 from dashboard.reports.schedules import ScheduleSettings
-from probes import ondemand
+from probes.centre import ondemand
 from probes.mesh.foreign.translate import Files
 from probes.results import MAX_BATCH, Result
 from probes.routers.readings import Reading

@@ -10,13 +10,14 @@ from msgspec import Meta, Struct
 from ninja import Router
 
 from alerts.apply import Conflict, apply_reading, by_whom, in_force
-from alerts.cells import NotFound, find_grid
-from dashboard import access
+from alerts.grids.cells import NotFound, find_grid
+from dashboard.accounts import access
 from dashboard.api.wire import body_as, reply
 from dashboard.views.errors import error_response
-from probes.catalog import current_catalog
+from probes.centre.catalog import current_catalog
+from probes.centre.locks import Lock, hold
+from probes.centre.registry import Source
 from probes.errors import MeshglassError
-from probes.locks import Lock, hold
 from probes.mesh.document import MeshError
 from probes.mesh.draft import draft
 from probes.mesh.edits import MeshFile, Section
@@ -27,7 +28,6 @@ from probes.mesh.model import Mesh
 from probes.mesh.preview import changed_lines, differences, plan_of
 from probes.mesh.reader import MAX_FILE_BYTES, parse_mesh
 from probes.models import MeshRevision
-from probes.registry import Source
 from probes.text import decode
 
 router = Router(tags=["administration"])

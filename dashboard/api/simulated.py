@@ -1,6 +1,6 @@
 from typing import Any
 
-from probes.catalog import Catalog, current_catalog
+from probes.centre.catalog import Catalog, current_catalog
 
 
 def labelled(answer: dict[str, Any], *catalogs: Catalog) -> dict[str, Any]:

@@ -9,13 +9,13 @@ from django.http import HttpRequest, HttpResponse
 from msgspec import Meta, Struct
 from ninja import Router
 
-from alerts import preview, state
-from alerts.cells import NotFound, find_grid, select
-from dashboard import access
+from alerts.grids import preview, state
+from alerts.grids.cells import NotFound, find_grid, select
+from dashboard.accounts import access
 from dashboard.api.wire import body_as, reply, time_range
-from probes.catalog import Catalog, SeriesInfo, current_catalog
+from probes.centre.catalog import Catalog, SeriesInfo, current_catalog
+from probes.centre.locks import Lock, hold
 from probes.errors import MeshglassError
-from probes.locks import Lock, hold
 from probes.mesh.draft import draft
 from probes.mesh.metrics import METRICS
 from probes.mesh.model import Grid, Mesh

@@ -11,7 +11,7 @@ from dashboard.boards.choice import past_moment
 from dashboard.topology.drawing import drawing
 from dashboard.topology.scene import Scene, scene
 from dashboard.topology.selection import Wanted, selection
-from probes.catalog import current_catalog
+from probes.centre.catalog import current_catalog
 from probes.results import IpVersion
 
 router = Router(tags=["findings"])

@@ -8,7 +8,7 @@ from django.http import HttpRequest, HttpResponse
 from django.utils.http import content_disposition_header
 from django.utils.text import slugify
 
-from dashboard.allowance import json_body
+from dashboard.accounts.allowance import json_body
 from probes.errors import MeshglassError
 from probes.storage import read
 from probes.units import UnitError, parse_seconds
@@ -60,6 +60,8 @@ def asked_span(length: str, start: datetime | None, end: datetime | None, now: d
     return time_range(start or end - timedelta(seconds=asked_seconds("range", length)), end)
 
 
-def csv_download(name: str, text: str) -> HttpResponse:
-    saved_as = content_disposition_header(True, f"{slugify(name) or 'meshglass'}.csv")
-    return HttpResponse(text, "text/csv; charset=utf-8", headers={"Content-Disposition": saved_as})
+def csv_download(name: str, text: str, next_url: str | None = None) -> HttpResponse:
+    headers = {"Content-Disposition": content_disposition_header(True, f"{slugify(name) or 'meshglass'}.csv")}
+    if next_url:
+        headers["Link"] = f'<{next_url}>; rel="next"'
+    return HttpResponse(text, "text/csv; charset=utf-8", headers=headers)

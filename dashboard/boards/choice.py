@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 from django.http import QueryDict
 from msgspec import Struct
 
-from alerts.cells import NotFound, find_grid
-from probes.catalog import Catalog
+from alerts.grids.cells import NotFound, find_grid
+from probes.centre.catalog import Catalog
 from probes.errors import MeshglassError
 from probes.mesh.model import Dashboard
 from probes.storage.read import BEGINNING

@@ -4,11 +4,11 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from alerts import explain
-from alerts.cells import find_grid
-from alerts.past import Past
-from alerts.snapshot import Snapshot, snapshot
-from probes.catalog import Catalog
+from alerts.grids import explain
+from alerts.grids.cells import find_grid
+from alerts.grids.past import Past
+from alerts.grids.snapshot import Snapshot, snapshot
+from probes.centre.catalog import Catalog
 from probes.mesh.metrics import METRICS
 
 _MOST_SPELLED_OUT = 2500  # above this, "ooooo" is sent as "o5"

@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from alerts import explain
-from alerts.cells import Cell, find_grid, read_grid
-from alerts.context import Contexts
-from alerts.observe import NoValue, observe
-from alerts.past import Past
-from probes.catalog import Catalog, SeriesInfo
+from alerts.grids import explain
+from alerts.grids.cells import Cell, find_grid, read_grid
+from alerts.grids.context import Contexts
+from alerts.grids.observe import NoValue, observe
+from alerts.grids.past import Past
+from probes.centre.catalog import Catalog, SeriesInfo
 from probes.mesh.limitreader import describe_band
 from probes.mesh.limits import LEVELS
 from probes.mesh.metrics import COUNTED

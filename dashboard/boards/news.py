@@ -15,7 +15,7 @@ from alerts.incidents import search
 from alerts.incidents.models import Event, Incident, IncidentQuerySet, Member, Severity
 from dashboard.api.incidents import freshness
 from dashboard.boards.choice import Choice
-from probes.catalog import Catalog
+from probes.centre.catalog import Catalog
 from probes.version import __version__
 
 MOST_LISTED = 30

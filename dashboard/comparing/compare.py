@@ -9,7 +9,7 @@ from functools import cached_property, partial
 from dashboard.comparing.reading import Reading, detail_since, is_rolled_up, read
 from dashboard.pair.ends import Pair
 from dashboard.pair.graphs import every_s
-from probes.catalog import SeriesInfo
+from probes.centre.catalog import SeriesInfo
 from probes.comparing.blocks import DAY_S, Samples
 from probes.comparing.measures import OF_KIND, Measure
 from probes.comparing.report import Detail, Report, Row, Side, Span, doubting_clocks, headline_of

@@ -8,7 +8,7 @@ import numpy as np
 from django.conf import settings
 from django.db import connection
 
-from probes.catalog import SeriesInfo
+from probes.centre.catalog import SeriesInfo
 from probes.comparing.blocks import Samples
 from probes.comparing.measures import Measure
 from probes.comparing.report import Detail, Span

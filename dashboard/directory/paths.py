@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from alerts.cells import WORST_FIRST
-from alerts.snapshot import LETTERS, NOT_TESTED, snapshot
-from probes.catalog import Catalog
+from alerts.grids.cells import WORST_FIRST
+from alerts.grids.snapshot import LETTERS, NOT_TESTED, snapshot
+from probes.centre.catalog import Catalog
 from probes.mesh.model import Grid
 
 _ORDER = np.frombuffer("".join([*(LETTERS[state] for state in WORST_FIRST), NOT_TESTED]).encode(), np.uint8)

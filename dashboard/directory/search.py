@@ -8,7 +8,7 @@ from typing import Any
 
 from django.db.models import BooleanField, Count, ExpressionWrapper, F, Func, Q, QuerySet, TextField
 
-from alerts.cells import NotFound
+from alerts.grids.cells import NotFound
 from dashboard.directory.entries import Entry, folded
 from dashboard.directory.models import FarHost, Source
 from probes.text import one_line

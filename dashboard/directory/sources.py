@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 import msgspec
 from django.db import transaction
 
-from alerts.cells import NotFound
+from alerts.grids.cells import NotFound
 from dashboard.directory.entries import folded
 from dashboard.directory.listing import MAX_BYTES, MAX_HOSTS, Listing, read_listing
 from dashboard.directory.models import FarHost, Source

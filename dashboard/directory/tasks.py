@@ -4,6 +4,6 @@ from django.utils import timezone
 from dashboard.directory import sources
 
 
-@shared_task(name="meshglass.read_directories")  # type: ignore[untyped-decorator]
+@shared_task(name="meshglass.read_directories")
 def read_directories() -> None:
     sources.read_due(timezone.now())

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
-from alerts import explain
-from alerts.cells import NotFound, read_cells
-from alerts.state import grids_by_test
+from alerts.grids import explain
+from alerts.grids.cells import NotFound, read_cells
+from alerts.grids.state import grids_by_test
 from dashboard import present
-from probes.catalog import Catalog, SeriesInfo
+from probes.centre.catalog import Catalog, SeriesInfo
 from probes.mesh.model import Host, Mesh
 from probes.text import unknown
 

@@ -2,11 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 from datetime import datetime
-from itertools import chain
 from typing import Any
 
 from dashboard.pair.ends import Pair
-from dashboard.spreadsheet import as_csv
+from dashboard.spreadsheet import labelled_csv
 from probes.errors import MeshglassError
 from probes.results import Delay, Result
 from probes.storage import read
@@ -16,12 +15,6 @@ _RESULT_FIELDS = """test source dest ip_version time kind outcome error sent los
     jitter_ms clock_trusted clock_error_ms throughput_bps retransmits reached path_mtu hops
     ipdv_ms conditional_loss_percent status answer time_ms"""
 _SERIES_FIELDS = ("test", "kind", "source", "dest", "ip_version", "bucket_s")
-
-
-def _labelled(header: list[str], rows: Iterable[list[object]], simulated: bool) -> str:
-    if simulated:
-        header, rows = [*header, "simulated"], ([*row, True] for row in rows)
-    return as_csv(chain([header], rows))
 
 
 def _cell(value: object) -> object:
@@ -35,7 +28,7 @@ def results_csv(results: Iterable[Result], simulated: bool) -> str:
         delay = result.delay_ms or Delay()
         return [*(_cell(getattr(result, f)) for f in fields), *(getattr(delay, q) for q in quantiles)]
 
-    return _labelled([*fields, *(f"delay_{name}_ms" for name in quantiles)], map(row, results), simulated)
+    return labelled_csv([*fields, *(f"delay_{name}_ms" for name in quantiles)], map(row, results), simulated)
 
 
 def all_results(pair: Pair, start: datetime, end: datetime) -> Iterator[Result]:
@@ -61,4 +54,4 @@ def points_csv(series: list[dict[str, Any]], simulated: bool) -> str:
             items = [dict(zip(("label", "mean", "min", "max"), (k, *v), strict=True)) for k, v in values.items()]
             records += [record | item for item in items or [{}]]
     fields = list(dict.fromkeys([*_SERIES_FIELDS, "time", *(name for record in records for name in record)]))
-    return _labelled(fields, ([record.get(name) for name in fields] for record in records), simulated)
+    return labelled_csv(fields, ([record.get(name) for name in fields] for record in records), simulated)

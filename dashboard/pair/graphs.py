@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Any
 
 from dashboard.pair.ends import Pair
-from probes.catalog import Catalog, SeriesInfo
+from probes.centre.catalog import Catalog, SeriesInfo
 from probes.storage import read
 from probes.storage.history import history
 

@@ -6,13 +6,13 @@ from datetime import UTC, datetime, timedelta
 from django.db.models import Exists, OuterRef, Q
 from msgspec import Struct
 
+from alerts.grids.state import grids_by_test
 from alerts.incidents import search
 from alerts.incidents.models import Member
 from alerts.maintenance.history import occurrences
-from alerts.state import grids_by_test
 from dashboard.models import Note
 from dashboard.pair.ends import Pair
-from probes.catalog import SeriesInfo
+from probes.centre.catalog import SeriesInfo
 from probes.models import HostEvent
 from probes.storage import mishaps, paths
 from probes.text import plural

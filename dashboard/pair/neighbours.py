@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from alerts.cells import NotFound, find_grid, read_grid
 from alerts.diagnosis.finding import Link
 from alerts.diagnosis.link_graph import Step
-from alerts.snapshot import LETTERS
+from alerts.grids.cells import NotFound, find_grid, read_grid
+from alerts.grids.snapshot import LETTERS
 from dashboard.pair.ends import Pair
 from dashboard.topology.drawing import link_id, link_name, node, ordered
 from dashboard.topology.graph import shown, union
 from dashboard.topology.routes import Paths
 from dashboard.topology.scene import Scene, scene
-from probes.catalog import SeriesInfo
+from probes.centre.catalog import SeriesInfo
 
 _BAD = ("warning", "critical")
 _MOST_NAMED = 8

@@ -4,10 +4,10 @@ from datetime import datetime
 from statistics import median
 from typing import Any
 
-from alerts.cells import NotFound
-from alerts.forecasts import Moment, forecasts_of, known_at
+from alerts.grids.cells import NotFound
+from alerts.grids.predictions import Moment, forecasts_of, known_at
 from dashboard.pair.ends import Pair
-from probes.catalog import SeriesInfo
+from probes.centre.catalog import SeriesInfo
 from probes.mesh.model import Path, ThroughputSpec
 from probes.predict.answer import answer
 from probes.predict.basis import Basis, Forecast, NoForecast, basis_of

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from alerts.findings.naming import current_names
 from dashboard.pair.ends import Pair
 from dashboard.pair.graphs import every_s
-from probes.catalog import SeriesInfo
+from probes.centre.catalog import SeriesInfo
 from probes.pathwatch import Route
 from probes.results import Result
 from probes.storage import paths, read

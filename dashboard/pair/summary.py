@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any
 
-from alerts.explain import STATE_WORDS
+from alerts.grids.explain import STATE_WORDS
 from dashboard.pair import status
 from dashboard.pair.ends import Pair, pair_cells
 from dashboard.pair.graphs import histories

@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 
 from msgspec.structs import replace
 
-from alerts import past
+from alerts.grids import past
 from alerts.maintenance.history import occurrences
 from alerts.maintenance.selection import Selection
 from dashboard.reports import timelines
@@ -20,7 +20,7 @@ from dashboard.reports.periods import midnight
 from dashboard.reports.report import MOST_LISTED, NOT_MEASURED, Cell, Contents, Table, figure
 from dashboard.reports.scope import Scope
 from dashboard.reports.timelines import Timeline
-from probes.catalog import SeriesInfo
+from probes.centre.catalog import SeriesInfo
 from probes.mesh.model import Path
 from probes.storage import rollups, uptime
 from probes.storage.uptime import Span

@@ -4,13 +4,13 @@ from datetime import datetime
 
 from msgspec.structs import asdict
 
-from alerts.past import catalog_at
+from alerts.grids.past import catalog_at
 from dashboard.reports import availability, changes, distance, incidents, matrix, trend
 from dashboard.reports.periods import midnight
 from dashboard.reports.question import Question
 from dashboard.reports.report import Report
 from dashboard.reports.scope import Scope
-from probes.catalog import Catalog
+from probes.centre.catalog import Catalog
 
 _CONTENTS = {
     "matrix": matrix.contents,

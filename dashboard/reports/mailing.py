@@ -17,7 +17,7 @@ from dashboard.reports.letter import compose
 from dashboard.reports.models import Mailing, Schedule
 from dashboard.reports.periods import Period, Unit, holding, last_whole, midnight, read_period
 from dashboard.reports.question import read_question
-from probes.catalog import current_catalog
+from probes.centre.catalog import current_catalog
 from probes.errors import MeshglassError
 from probes.text import one_line
 

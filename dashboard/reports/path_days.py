@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from dashboard.reports.measures import MEASURES, MSS_BYTES
 from dashboard.reports.periods import DAY, Period
 from dashboard.reports.scope import Scope
-from probes.catalog import SeriesInfo
+from probes.centre.catalog import SeriesInfo
 from probes.errors import MeshglassError
 from probes.mesh.model import Path
 from probes.predict.models import mathis_bps

@@ -8,15 +8,15 @@ import msgspec
 from django.db import IntegrityError
 from msgspec import Meta, Struct
 
-from alerts.cells import NotFound
 from alerts.delivery import channels
 from alerts.delivery.spec import Email, Text, check_addresses
+from alerts.grids.cells import NotFound
 from dashboard.reports import mailing
 from dashboard.reports.models import Mailing, Schedule
 from dashboard.reports.periods import ROLLING, Unit, holding
 from dashboard.reports.question import given, read_question
 from dashboard.reports.scope import Scope
-from probes.catalog import Catalog
+from probes.centre.catalog import Catalog
 from probes.errors import MeshglassError
 from probes.text import unknown
 

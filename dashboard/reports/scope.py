@@ -12,7 +12,7 @@ from msgspec import Struct
 from dashboard.reports.periods import DAY, Period, midnight, read_period
 from dashboard.reports.question import Question
 from dashboard.reports.report import Cell
-from probes.catalog import Catalog, SeriesInfo
+from probes.centre.catalog import Catalog, SeriesInfo
 from probes.errors import MeshglassError
 from probes.mesh.model import Host, Path
 from probes.models import MeshRevision

@@ -4,7 +4,7 @@ from django.utils import timezone
 from dashboard.reports import mailing
 
 
-@shared_task(name="meshglass.mail_reports")  # type: ignore[untyped-decorator]
+@shared_task(name="meshglass.mail_reports")
 def mail_reports() -> None:
     mailing.queue_due(timezone.now())
     mailing.send_due()

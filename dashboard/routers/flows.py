@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 from django.conf import settings
 from django.http import HttpRequest
 
-from alerts.cells import NotFound
-from alerts.observe import State
+from alerts.grids.cells import NotFound
+from alerts.grids.observe import State
 from alerts.routers import powerlaw
 from alerts.routers.flows import MOST_LISTED, Range, Span, collector_of
 from alerts.routers.models import FlowSum, Interface
 from alerts.routers.status import find_router
-from dashboard import access
-from dashboard.permissions import Denied
+from dashboard.accounts import access
+from dashboard.accounts.permissions import Denied
 from probes.mesh.model import Mesh
 from probes.mesh.routers import Router
 from probes.routers.readings import Traffic

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from alerts.diagnosis.link_graph import Hop, Step, Trace, spells_of
 from probes.addresses import canonical
-from probes.catalog import Catalog, SeriesInfo
+from probes.centre.catalog import Catalog, SeriesInfo
 from probes.results import SERVICE_KINDS, IpVersion
 from probes.storage.arrays import array_parameter
 

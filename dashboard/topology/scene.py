@@ -6,18 +6,18 @@ from functools import cached_property, lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from alerts.cells import find_grid
 from alerts.diagnosis.finding import Finding
 from alerts.diagnosis.names import Names
 from alerts.findings import report
 from alerts.findings.models import StoredFinding
 from alerts.findings.naming import current_names
-from alerts.past import Past, catalog_at
-from alerts.snapshot import LETTERS, NOT_TESTED, Snapshot, layout_of, snapshot
+from alerts.grids.cells import find_grid
+from alerts.grids.past import Past, catalog_at
+from alerts.grids.snapshot import LETTERS, NOT_TESTED, Snapshot, layout_of, snapshot
 from dashboard.topology import briefs
 from dashboard.topology.graph import Graph, Key, graph_of
 from dashboard.topology.routes import Paths, Routes, routes_of
-from probes.catalog import Catalog
+from probes.centre.catalog import Catalog
 from probes.mesh.model import Grid
 from probes.results import SERVICE_KINDS, IpVersion
 

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from alerts.cells import WORST_FIRST, NotFound, read_grid
-from alerts.past import Past
-from alerts.snapshot import LETTERS
+from alerts.grids.cells import WORST_FIRST, NotFound, read_grid
+from alerts.grids.past import Past
+from alerts.grids.snapshot import LETTERS
 from dashboard.topology.drawing import link_id, node, when
 from dashboard.topology.graph import union
 from dashboard.topology.routes import Ends, Paths

@@ -11,10 +11,10 @@ from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 from pydantic import ValidationError
 
-from dashboard import access, audit_log, logins, tokens
+from dashboard.accounts import access, audit_log, logins, tokens
+from dashboard.accounts.permissions import ROLES, Denied, Throttled
 from dashboard.api.accounts import AuditQuery, all_tokens, all_users, audit_page
 from dashboard.models import AuditEntry, User
-from dashboard.permissions import ROLES, Denied, Throttled
 from probes.errors import MeshglassError
 
 _SCOPES = {

@@ -9,12 +9,12 @@ from django.http import HttpRequest, HttpResponse, QueryDict
 from django.urls import URLPattern, path
 from django.views.decorators.http import require_safe
 
-from alerts.cells import find_grid
+from alerts.grids.cells import find_grid
 from dashboard.boards import compact
 from dashboard.boards.choice import choose, find_dashboard, past_moment, wall_options
 from dashboard.boards.news import news
 from dashboard.views.pages import page
-from probes.catalog import Catalog, current_catalog
+from probes.centre.catalog import Catalog, current_catalog
 
 _MOST_TABS = 12
 
@@ -38,19 +38,21 @@ def _boards(
 
 @require_safe
 def overview(request: HttpRequest) -> HttpResponse:
-    return _boards(request, "overview.html", current_catalog(), {})
+    return _boards(request, "boards/overview.html", current_catalog(), {})
 
 
 @require_safe
 def dashboard(request: HttpRequest, name: str) -> HttpResponse:
     catalog = current_catalog()
-    return _boards(request, "overview.html", catalog, {"dashboard": [name]}, dashboard=find_dashboard(catalog, name))
+    return _boards(
+        request, "boards/overview.html", catalog, {"dashboard": [name]}, dashboard=find_dashboard(catalog, name)
+    )
 
 
 @require_safe
 def grid(request: HttpRequest, name: str) -> HttpResponse:
     catalog = current_catalog()
-    return _boards(request, "grid.html", catalog, {"grid": [name]}, current=find_grid(catalog, name))
+    return _boards(request, "boards/grid.html", catalog, {"grid": [name]}, current=find_grid(catalog, name))
 
 
 @require_safe
@@ -58,12 +60,12 @@ def wall(request: HttpRequest) -> HttpResponse:
     catalog, options = current_catalog(), wall_options(request.GET)
     chosen = {name: request.GET.getlist(name) for name in ("dashboard", "grid")}
     first = msgspec.to_builtins(_first(catalog, chosen, None) | {"options": options})
-    return page(request, "wall.html", catalog, first=first)
+    return page(request, "boards/wall.html", catalog, first=first)
 
 
 @require_safe
 def wall_address(request: HttpRequest) -> HttpResponse:
-    return page(request, "wall-address.html", current_catalog())
+    return page(request, "boards/wall-address.html", current_catalog())
 
 
 routes: list[URLPattern] = [

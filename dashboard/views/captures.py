@@ -6,13 +6,13 @@ from django.views.decorators.http import require_safe
 
 from dashboard.api.runs import find_run
 from dashboard.views.pages import page
-from probes.catalog import current_catalog
+from probes.centre.catalog import current_catalog
 
 
 @require_safe
 def capture(request: HttpRequest, number: int) -> HttpResponse:
     run = find_run(number)
-    return page(request, "capture.html", current_catalog(), run=run, first={"run": run.id})
+    return page(request, "pair/capture.html", current_catalog(), run=run, first={"run": run.id})
 
 
 routes: list[URLPattern] = [path("runs/<int:number>/capture", capture, name="capture")]

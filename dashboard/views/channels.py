@@ -16,7 +16,7 @@ from alerts.delivery.spec import KINDS
 from alerts.incidents.models import Severity
 from dashboard.api.channels import may
 from dashboard.views.pages import page
-from probes.catalog import current_catalog
+from probes.centre.catalog import current_catalog
 from probes.errors import MeshglassError
 from probes.mesh.model import Mesh
 from probes.text import unknown
@@ -38,7 +38,7 @@ def notifications(request: HttpRequest) -> HttpResponse:
             raise MeshglassError("before must be the id of a notice")
         notices, older = log.search(query.get("channel"), None, query.get("status"), int(before or 0) or None, 50)
         context |= {"notices": notices, "before": older, "statuses": Notice.Status.choices}
-    return page(request, "notifications.html", catalog, **context)
+    return page(request, "notifications/list.html", catalog, **context)
 
 
 def _defaults(kind: str) -> dict[str, Any]:

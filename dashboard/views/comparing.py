@@ -11,7 +11,7 @@ from django.views.decorators.http import require_safe
 from dashboard.pair.ends import Pair, find_pair
 from dashboard.pair.marks import Mark, marks
 from dashboard.views.pages import page
-from probes.catalog import current_catalog
+from probes.centre.catalog import current_catalog
 from probes.text import one_line
 
 # A long range merges route changes that are near each other, so the recent ones are read apart.
@@ -44,7 +44,7 @@ def compare(request: HttpRequest, source: str, dest: str) -> HttpResponse:
     catalog = current_catalog()
     pair = find_pair(catalog, source, dest, join=True)
     first = {"source": source, "dest": dest, "moments": _moments(pair, timezone.now())}
-    return page(request, "compare.html", catalog, source=pair.source, dest=pair.dest, first=first)
+    return page(request, "pair/compare.html", catalog, source=pair.source, dest=pair.dest, first=first)
 
 
 routes: list[URLPattern] = [path("pairs/<source>/<dest>/compare", compare, name="compare")]

@@ -10,7 +10,7 @@ from dashboard.directory import own
 from dashboard.directory.search import find_far_host
 from dashboard.directory.sources import PUBLISHED_AT
 from dashboard.views.pages import page
-from probes.catalog import current_catalog
+from probes.centre.catalog import current_catalog
 
 
 @require_safe

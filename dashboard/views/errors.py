@@ -6,12 +6,12 @@ from django.http import HttpRequest, HttpResponse, HttpResponseRedirect, JsonRes
 from django.shortcuts import render
 from psycopg.errors import QueryCanceled
 
-from alerts import nagios
-from alerts.cells import NotFound
+from alerts.grids.cells import NotFound
 from alerts.ingest import TooManyResults
-from dashboard import access, wall_login
+from alerts.monitoring import nagios
+from dashboard.accounts import access, wall_login
+from dashboard.accounts.permissions import Denied, Throttled
 from dashboard.navigation import login_url
-from dashboard.permissions import Denied, Throttled
 from probes.errors import MeshglassError
 
 log = logging.getLogger(__name__)

@@ -10,10 +10,10 @@ from django.http import HttpRequest, HttpResponse
 from django.urls import URLPattern, path
 from django.views.decorators.http import require_safe
 
-from alerts.cells import NotFound
+from alerts.grids.cells import NotFound
 from dashboard.api.wire import reply
 from dashboard.views.pages import page
-from probes.catalog import current_catalog
+from probes.centre.catalog import current_catalog
 from probes.experiments import limits, reports
 from probes.experiments.analysed import Verdict
 from probes.experiments.models import Experiment

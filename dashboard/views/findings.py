@@ -5,19 +5,19 @@ from django.views.decorators.http import require_safe
 from alerts.findings.naming import current_names
 from alerts.findings.report import find
 from dashboard.views.pages import page
-from probes.catalog import current_catalog
+from probes.centre.catalog import current_catalog
 
 
 @require_safe
 def findings(request: HttpRequest) -> HttpResponse:
-    return page(request, "findings.html", current_catalog())
+    return page(request, "findings/list.html", current_catalog())
 
 
 @require_safe
 def finding(request: HttpRequest, number: int) -> HttpResponse:
     catalog, stored = current_catalog(), find(number)
     summary = current_names(catalog.mesh).in_text(stored.finding.summary)
-    return page(request, "finding.html", catalog, number=number, summary=summary, first={"id": number})
+    return page(request, "findings/finding.html", catalog, number=number, summary=summary, first={"id": number})
 
 
 routes: list[URLPattern] = [

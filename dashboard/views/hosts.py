@@ -15,18 +15,18 @@ from alerts.incidents.search import in_state, touching
 from dashboard.api.directory import far_summary
 from dashboard.api.hosts import host_in_full
 from dashboard.api.runs import calendar_span, calendars
+from dashboard.directory.host_health import Mark, paths_of, states_by_host, tally, vitals
+from dashboard.directory.joining import centre_url
 from dashboard.directory.models import Source
 from dashboard.directory.offers import by_address
 from dashboard.directory.paths import on_the_map
 from dashboard.directory.search import PAGE, Search, communities
-from dashboard.host_health import Mark, paths_of, states_by_host, tally, vitals
-from dashboard.joining import centre_url
 from dashboard.views.pages import page
 from probes import doctor
 from probes.addresses import is_loopback
-from probes.catalog import Catalog, current_catalog
+from probes.centre.catalog import Catalog, current_catalog
+from probes.centre.inventory import flattened
 from probes.facts import ASKS_FOR_ECN, Allowance, Facts
-from probes.inventory import flattened
 from probes.mesh.model import ThroughputSpec
 from probes.mesh.services import USUAL_PORTS
 from probes.models import Host
@@ -121,7 +121,7 @@ def calendar(request: HttpRequest) -> HttpResponse:
     # pScheduler keeps its own calendar, so an empty strip would wrongly say that its host is idle.
     if any(host.perfsonar for host in hosts.values()):
         shown["strips"] = [one for one in shown["strips"] if hosts[one["name"]].agent or one["bars"] or one["percent"]]
-    return page(request, "calendar.html", catalog, unbooked=len(hosts) - len(shown["strips"]), **shown)
+    return page(request, "hosts/calendar-page.html", catalog, unbooked=len(hosts) - len(shown["strips"]), **shown)
 
 
 def _rows(catalog: Catalog, now: datetime) -> dict[str, dict[str, Any]]:
@@ -160,7 +160,7 @@ def hosts(request: HttpRequest) -> HttpResponse:
     }
     return page(
         request,
-        "hosts.html",
+        "hosts/list.html",
         catalog,
         rows=found.values(),
         troubled=sum(row["troubled"] for row in rows.values()),
@@ -209,7 +209,7 @@ def host(request: HttpRequest, name: str) -> HttpResponse:
         "tuning": Mark("warning", f"{warnings} to mend") if warnings else None,
         "out_of_reach": is_loopback(urlsplit(centre_url(request)).hostname or "") and not about["local"],
     }
-    return page(request, "host.html", catalog, facts=facts, events=events, runs=runs, **shown)
+    return page(request, "hosts/host.html", catalog, facts=facts, events=events, runs=runs, **shown)
 
 
 routes: list[URLPattern] = [

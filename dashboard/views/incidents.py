@@ -12,14 +12,14 @@ from alerts.incidents.models import Incident
 from alerts.incidents.troubles import Scope
 from dashboard.api.incidents import in_full
 from dashboard.views.pages import page
-from probes.catalog import current_catalog
+from probes.centre.catalog import current_catalog
 
 _MOST_PREFILLED = 20
 
 
 @require_safe
 def incidents(request: HttpRequest) -> HttpResponse:
-    return page(request, "incidents.html", current_catalog())
+    return page(request, "incidents/list.html", current_catalog())
 
 
 def _maintenance_link(incident: Incident) -> str:
@@ -35,7 +35,9 @@ def _maintenance_link(incident: Incident) -> str:
 def incident(request: HttpRequest, number: int) -> HttpResponse:
     catalog, found = current_catalog(), actions.find(number)
     context = {"incident": found, "maintenance_link": _maintenance_link(found), "longest_note": actions.LONGEST_NOTE}
-    return page(request, "incident.html", catalog, first=msgspec.to_builtins(in_full(found, catalog)), **context)
+    return page(
+        request, "incidents/incident.html", catalog, first=msgspec.to_builtins(in_full(found, catalog)), **context
+    )
 
 
 routes: list[URLPattern] = [

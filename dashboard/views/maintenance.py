@@ -11,7 +11,7 @@ from alerts.maintenance.schedule import WEEKDAYS
 from alerts.maintenance.wish import LONGEST_REASON, zones
 from dashboard.api.maintenance import in_full, listed
 from dashboard.views.pages import page
-from probes.catalog import current_catalog
+from probes.centre.catalog import current_catalog
 
 _PAST_SHOWN = 20
 
@@ -30,7 +30,7 @@ def maintenance(request: HttpRequest, number: int | None = None) -> HttpResponse
     choices = {"hosts": hosts, "sites": sorted({host.site for host in hosts if host.site}), "zones": zones().values()}
     choices |= {"weekdays": WEEKDAYS}
     return page(
-        request, "maintenance.html", catalog, first=first, window=window, longest_reason=LONGEST_REASON, **choices
+        request, "maintenance/list.html", catalog, first=first, window=window, longest_reason=LONGEST_REASON, **choices
     )
 
 

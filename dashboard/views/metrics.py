@@ -9,7 +9,7 @@ from prometheus_client import generate_latest
 
 from alerts.monitoring.exposition import Exposition, Paths
 from alerts.monitoring.question import Question, choice, once_each
-from probes.catalog import current_catalog
+from probes.centre.catalog import current_catalog
 from probes.errors import MeshglassError
 from probes.text import unknown
 

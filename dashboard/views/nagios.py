@@ -4,10 +4,10 @@ from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 from django.views.decorators.http import require_safe
 
-from alerts import nagios
 from alerts.health.check import check_self
+from alerts.monitoring import nagios
 from alerts.monitoring.question import once_each
-from probes.catalog import current_catalog
+from probes.centre.catalog import current_catalog
 from probes.errors import MeshglassError
 
 # check_http reads 4xx as WARNING and 5xx as CRITICAL. No status gives UNKNOWN, so that is a 4xx too.

@@ -5,7 +5,7 @@ from typing import Any
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
-from probes.catalog import Catalog
+from probes.centre.catalog import Catalog
 
 
 def page(request: HttpRequest, template: str, catalog: Catalog, **context: Any) -> HttpResponse:

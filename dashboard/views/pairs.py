@@ -11,7 +11,7 @@ from dashboard.pair.graphs import every_s
 from dashboard.pair.notes import MAX_LENGTH
 from dashboard.pair.status import status
 from dashboard.views.pages import page
-from probes.catalog import current_catalog
+from probes.centre.catalog import current_catalog
 from probes.mesh.specreader import KEYS
 
 
@@ -35,7 +35,7 @@ def pair(request: HttpRequest, source: str, dest: str) -> HttpResponse:
         },
     }
     ends = {"source": found.source, "dest": found.dest}
-    return page(request, "pair.html", catalog, **ends, first=first, testable=testable, longest_note=MAX_LENGTH)
+    return page(request, "pair/page.html", catalog, **ends, first=first, testable=testable, longest_note=MAX_LENGTH)
 
 
 routes: list[URLPattern] = [path("pairs/<source>/<dest>", pair, name="pair")]

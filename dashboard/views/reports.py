@@ -9,8 +9,8 @@ from django.urls import URLPattern, path
 from django.utils import timezone
 from django.views.decorators.http import require_safe
 
-from alerts.cells import NotFound
 from alerts.delivery.models import Channel
+from alerts.grids.cells import NotFound
 from dashboard.api.channels import may
 from dashboard.api.reports import question_in
 from dashboard.reports import schedules
@@ -19,7 +19,7 @@ from dashboard.reports.measures import MEASURES
 from dashboard.reports.periods import ROLLING, Unit, last_whole
 from dashboard.reports.question import KINDS, STATISTICS, read_question
 from dashboard.views.pages import page
-from probes.catalog import Catalog, current_catalog
+from probes.centre.catalog import Catalog, current_catalog
 from probes.errors import MeshglassError
 
 Choices = dict[str, str]  # value -> label

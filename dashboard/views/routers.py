@@ -5,7 +5,7 @@ from django.views.decorators.http import require_safe
 from alerts.routers.status import find_interface
 from dashboard.routers.flows import find_exporter, require_flows
 from dashboard.views.pages import page
-from probes.catalog import current_catalog
+from probes.centre.catalog import current_catalog
 
 
 @require_safe

@@ -8,14 +8,14 @@ from django.utils import timezone
 from django.views.decorators.http import require_safe
 
 from alerts.apply import in_force
-from alerts.cells import NotFound
+from alerts.grids.cells import NotFound
 from alerts.health import disk
 from alerts.imports import following
-from dashboard import access
+from dashboard.accounts import access
 from dashboard.api import setup as api
-from dashboard.setup_forms import fields_for
 from dashboard.views.pages import page
-from probes.catalog import current_catalog
+from dashboard.views.setup_forms import fields_for
+from probes.centre.catalog import current_catalog
 from probes.mesh.edits import Section
 from probes.mesh.preview import plan_of
 from probes.mesh.warnings import warnings_for

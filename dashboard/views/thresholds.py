@@ -5,12 +5,12 @@ from django.http import HttpRequest, HttpResponse
 from django.urls import URLPattern, path
 from django.views.decorators.http import require_safe
 
-from alerts import explain
-from alerts.cells import find_grid
-from alerts.snapshot import snapshot
+from alerts.grids import explain
+from alerts.grids.cells import find_grid
+from alerts.grids.snapshot import snapshot
 from dashboard.api.thresholds import mesh_text
 from dashboard.views.pages import page
-from probes.catalog import current_catalog
+from probes.centre.catalog import current_catalog
 from probes.mesh.draft import settings_of
 from probes.mesh.metrics import METRICS
 from probes.mesh.model import Grid
@@ -55,7 +55,7 @@ def thresholds(request: HttpRequest, name: str) -> HttpResponse:
     pools_loss = grid.metric == "loss" and catalog.mesh.tests[grid.test].kind != "throughput"
     return page(
         request,
-        "thresholds.html",
+        "boards/thresholds.html",
         catalog,
         current=grid,
         base=catalog.revision[0] if catalog.revision else 0,

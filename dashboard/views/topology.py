@@ -4,12 +4,12 @@ from django.http import HttpRequest, HttpResponse
 from django.urls import URLPattern, path
 from django.views.decorators.http import require_safe
 
-from alerts.cells import find_grid
 from alerts.diagnosis.names import LONGEST_NAME
 from alerts.findings.report import find
+from alerts.grids.cells import find_grid
 from dashboard.boards.choice import past_moment
 from dashboard.views.pages import page
-from probes.catalog import current_catalog
+from probes.centre.catalog import current_catalog
 from probes.errors import MeshglassError
 
 
@@ -26,7 +26,7 @@ def topology(request: HttpRequest) -> HttpResponse:
         find_grid(catalog, grid)
     if query.get("ip", "") not in ("", "4", "6"):
         raise MeshglassError("the address family, ip, must be 4 or 6")
-    return page(request, "topology.html", catalog, longest_name=LONGEST_NAME)
+    return page(request, "topology/page.html", catalog, longest_name=LONGEST_NAME)
 
 
 routes: list[URLPattern] = [path("topology", topology, name="topology")]

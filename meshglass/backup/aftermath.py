@@ -4,7 +4,7 @@ from datetime import datetime
 
 from alerts.delivery import outbox
 from alerts.delivery.models import Notice
-from alerts.findings.confirm_rounds import UNDER_WAY
+from alerts.findings.confirm.rounds import UNDER_WAY
 from alerts.findings.models import ConfirmingTest
 from dashboard.reports import mailing
 from probes.experiments import running

@@ -9,7 +9,7 @@ from urllib.parse import quote, urlencode
 
 import click
 
-from dashboard.permissions import PERMISSIONS, ROLES
+from dashboard.accounts.permissions import PERMISSIONS, ROLES
 from dashboard.spreadsheet import as_csv
 from meshglass.cli.centre import centre_options, find_centre
 from meshglass.cli.options import PATH, Parsed, print_json, print_table

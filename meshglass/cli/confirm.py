@@ -8,6 +8,7 @@ import click
 
 from meshglass.cli.centre import find_centre, json_and_centre_options
 from meshglass.cli.options import print_json
+from meshglass.cli.run import run_progress
 from probes.errors import MeshglassError
 from probes.text import one_line, plural
 
@@ -50,12 +51,6 @@ def _show_conclusion(asked: dict[str, Any]) -> None:
         _say(asked["conclusion"] or "The tests are still under way.")
 
 
-def _progress(trial: dict[str, Any]) -> str:
-    if trial["status"] == "booked":
-        return f"waiting for its slot, in {trial['starts_in_s']} s"
-    return f"running, {trial['progress']:.0%}" if trial["status"] == "running" else "waiting for the result"
-
-
 def _follow(centre: "Centre", route: str, report: dict[str, Any], *, quiet: bool) -> dict[str, Any]:
     """Until the round ends. It goes on at the centre whatever becomes of this command, so a restart is waited out."""
     from probes.client import CentreError
@@ -73,7 +68,7 @@ def _follow(centre: "Centre", route: str, report: dict[str, Any], *, quiet: bool
         if stuck := trials[shown]["reason"]:
             raise MeshglassError(f"test {shown + 1} has not ended: {stuck}")
         if on_terminal:
-            click.echo(f"Test {shown + 1} of {len(trials)}: {_progress(trials[shown])}", err=True, nl=False)
+            click.echo(f"Test {shown + 1} of {len(trials)}: {run_progress(trials[shown])}", err=True, nl=False)
         time.sleep(_FOLLOW_S)
         try:
             report, misses = centre.call("GET", route), 0

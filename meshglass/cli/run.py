@@ -17,7 +17,7 @@ from probes.errors import MeshglassError
 from probes.results import Result
 
 
-def _progress(run: dict[str, Any]) -> str:
+def run_progress(run: dict[str, Any]) -> str:
     if run["status"] == "booked":
         return f"waiting for its slot, in {run['starts_in_s']} s"
     return f"running, {run['progress']:.0%}" if run["status"] == "running" else "waiting for the result"
@@ -99,9 +99,9 @@ def run(
     on_terminal, shown = sys.stderr.isatty(), None
     while booked["status"] not in ("done", "missed"):
         if on_terminal:
-            click.echo(f"\r\x1b[KRun {booked['id']}: {_progress(booked)}", err=True, nl=False)
+            click.echo(f"\r\x1b[KRun {booked['id']}: {run_progress(booked)}", err=True, nl=False)
         elif booked["status"] != shown:
-            click.echo(f"Run {booked['id']}: {_progress(booked)}", err=True)
+            click.echo(f"Run {booked['id']}: {run_progress(booked)}", err=True)
         shown = booked["status"]
         time.sleep(0.5)
         booked = centre.call("GET", f"runs/{booked['id']}")

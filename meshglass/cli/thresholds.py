@@ -16,7 +16,7 @@ from probes.text import plural
 from probes.units import format_seconds, plain
 
 if TYPE_CHECKING:
-    from alerts.raised import Preview
+    from alerts.grids.raised import Preview
     from probes.client import Centre
 
 _SAMPLE_RESULTS = 1_000_000
@@ -90,7 +90,7 @@ def preview(
 def _replayed(centre: "Centre", grid: str, body: dict[str, Any], every_path: bool) -> "Preview":
     import msgspec
 
-    from alerts.raised import Preview
+    from alerts.grids.raised import Preview
 
     whole = msgspec.convert(_call(centre, grid, "preview", body), Preview)
     with click.progressbar(length=whole.paths_in_all, label=f"Replaying {grid}", file=sys.stderr) as bar:

@@ -15,9 +15,9 @@ from alerts.models import SeriesState
 from meshglass.demo import experiments, hosts, routers, story
 from meshglass.demo.record import Record
 from meshglass.demo.timetable import Timetable
-from probes import fleet
 from probes.agent.messages import QUEUE, CheckIn, Listening
-from probes.catalog import Catalog, current_catalog
+from probes.centre import fleet
+from probes.centre.catalog import Catalog, current_catalog
 from probes.mesh.model import LatencySpec, Path, Spec, ThroughputSpec
 from probes.models import Host, Run
 from probes.results import MAX_BATCH, Result

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from meshglass.demo import story
 from meshglass.demo.bulk import Loader
 from meshglass.demo.story import DAY, HOUR
-from probes.catalog import Catalog, SeriesInfo
+from probes.centre.catalog import Catalog, SeriesInfo
 from probes.mesh.model import LatencySpec, RttSpec, ThroughputSpec
 from probes.simulation import latency, throughput
 from probes.simulation.faults import Fault

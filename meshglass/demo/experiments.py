@@ -8,7 +8,7 @@ from msgspec.structs import asdict, replace
 from alerts.incidents.life import moment
 from meshglass.demo.incidents import OPERATOR
 from meshglass.demo.story import HOUR, SEED
-from probes.catalog import Catalog
+from probes.centre.catalog import Catalog
 from probes.experiments import running
 from probes.experiments.cost import Load, estimate
 from probes.experiments.models import StoredTrial

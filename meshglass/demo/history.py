@@ -10,7 +10,7 @@ from django.conf import settings
 from django.db import connection, transaction
 
 from alerts.apply import apply_mesh
-from alerts.context import Contexts
+from alerts.grids.context import Contexts
 from alerts.incidents.life import moment
 from alerts.incidents.models import Event
 from alerts.models import SeriesState, Transition
@@ -23,8 +23,8 @@ from meshglass.demo.story import DAY, HOUR
 from meshglass.demo.timetable import Timetable
 from meshglass.demo.verdicts import Change, Standing, Verdicts
 from meshglass.stack.datadir import DataDir
-from probes.catalog import Catalog, SeriesInfo, current_catalog
-from probes.inventory import note_facts
+from probes.centre.catalog import Catalog, SeriesInfo, current_catalog
+from probes.centre.inventory import note_facts
 from probes.mesh.model import LatencySpec, RttSpec, ThroughputSpec, TraceSpec
 from probes.models import Host, Run, Series
 from probes.results import Result

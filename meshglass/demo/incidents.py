@@ -8,15 +8,15 @@ import msgspec
 from django.db import connection
 from django.db.models import Q
 
+from alerts.grids.state import memories_in
 from alerts.incidents import actions
 from alerts.incidents.correlate import correlate
 from alerts.incidents.life import moment
 from alerts.incidents.models import Incident, Pass
-from alerts.state import memories_in
 from meshglass.demo.story import HOUR, MINUTE, Episode
 from meshglass.demo.timetable import Timetable
 from meshglass.demo.verdicts import Standing
-from probes.catalog import Catalog
+from probes.centre.catalog import Catalog
 from probes.models import Host
 from probes.simulation.world import World
 from probes.storage.arrays import array_parameter

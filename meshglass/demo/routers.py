@@ -11,7 +11,7 @@ from alerts.incidents.life import moment
 from alerts.routers.ingest import ingest_readings
 from alerts.routers.models import LastPoll
 from meshglass.demo.story import DAY, HOUR
-from probes.catalog import Catalog
+from probes.centre.catalog import Catalog
 from probes.routers.readings import Counts, Period, Poll, Port, Reading
 from probes.routers.tally import Flow, Tally
 from probes.simulation import noise

@@ -9,12 +9,12 @@ from alerts.incidents.life import moment
 from alerts.maintenance.models import Version, Window
 from alerts.maintenance.schedule import Schedule
 from alerts.maintenance.selection import Selection
-from dashboard import users
+from dashboard.accounts import users
 from dashboard.models import Note
 from meshglass.demo.incidents import OPERATOR
 from meshglass.demo.stack import USER
 from meshglass.demo.story import DAY, HOUR, MINUTE, Episode
-from probes.catalog import Catalog
+from probes.centre.catalog import Catalog
 
 
 def _window(made: float, reason: str, selection: Selection, start: float, end: float) -> None:

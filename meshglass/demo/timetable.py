@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from probes.catalog import Catalog, SeriesInfo
+from probes.centre.catalog import Catalog, SeriesInfo
 from probes.mesh.calendar import timetables
 from probes.simulation import noise
 from probes.simulation.measure import Simulable

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from alerts.clocks import TrendAt
-from alerts.context import Contexts
-from alerts.judge import Context, Memory, State, judge
-from alerts.memory import Trend
-from alerts.state import grids_by_test, limits_for, memories_in
-from probes.catalog import Catalog, SeriesInfo
+from alerts.grids.clocks import TrendAt
+from alerts.grids.context import Contexts
+from alerts.grids.judge import Context, Memory, State, judge
+from alerts.grids.memory import Trend
+from alerts.grids.state import grids_by_test, limits_for, memories_in
+from probes.centre.catalog import Catalog, SeriesInfo
 from probes.results import Result
 from probes.simulation.latency import Samples
 

@@ -14,7 +14,7 @@ from probes.experiments.design import Design, Trial
 from probes.experiments.ranking import Ranking, Stage, rank
 from probes.experiments.statistics import Values, median_of
 from probes.experiments.verdict import listed, omissions, price, verdict_of
-from probes.results import Pings, Result
+from probes.results import Pings, Result, typical_ms
 from probes.tools.effects import wanted
 from probes.units import format_bps
 
@@ -48,14 +48,10 @@ def _counted(trials: Sequence[Trial]) -> list[tuple[Trial, Result]]:
     return [(t, t.result) for t in trials if t.status == "done" and t.result and not why_left_out(t)]
 
 
-def _round_trip(pings: Pings | None) -> float | None:
-    return pings.delay_ms.typical if pings and pings.delay_ms else None
-
-
 def _harm(all_pings: Sequence[Pings | None]) -> Harm | None:
     if not (sent := sum(pings.sent for pings in all_pings if pings)):
         return None
-    trips = [trip for pings in all_pings if (trip := _round_trip(pings)) is not None]
+    trips = [trip for pings in all_pings if (trip := typical_ms(pings)) is not None]
     lost = sum(pings.lost for pings in all_pings if pings)
     return Harm(rtt_ms=median(trips) if trips else None, loss_percent=100 * lost / sent, sent=sent)
 
@@ -63,7 +59,7 @@ def _harm(all_pings: Sequence[Pings | None]) -> Harm | None:
 def _summary(design: Design, variant: int, trials: Sequence[Trial]) -> VariantSummary:
     results = [result for _, result in _counted(trials)]
     datagrams = [(r.lost, r.sent) for r in results if r.sent and r.lost is not None]
-    trips = [(_round_trip(result.at_rest), _round_trip(result.under_load)) for result in results]
+    trips = [(typical_ms(result.at_rest), typical_ms(result.under_load)) for result in results]
     return VariantSummary(
         variant=variant,
         label=design.variants[variant].label,

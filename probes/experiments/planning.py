@@ -6,8 +6,8 @@ from datetime import datetime, timedelta
 
 import msgspec
 
-from probes import ability, fleet
-from probes.catalog import Catalog
+from probes.centre import ability, fleet
+from probes.centre.catalog import Catalog
 from probes.experiments import limits
 from probes.experiments.cost import Load, estimate, excesses
 from probes.experiments.design import Design

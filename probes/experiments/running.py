@@ -10,15 +10,15 @@ import msgspec
 from django.db import transaction
 from django.db.models import Q
 
-from probes import booking, ondemand
-from probes.catalog import Catalog, current_catalog
+from probes.centre import booking, ondemand
+from probes.centre.catalog import Catalog, current_catalog
+from probes.centre.locks import Lock, hold
 from probes.errors import MeshglassError
 from probes.experiments import limits, planning
 from probes.experiments.models import Experiment, StoredTrial
 from probes.experiments.order import path_for, trials_of
 from probes.experiments.outcome import Outcome, Seen, outcome_of
 from probes.experiments.shapes import UNDER_WAY, Plan, State
-from probes.locks import Lock, hold
 from probes.models import Host, Run
 from probes.results import Result
 from probes.text import plural

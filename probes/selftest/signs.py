@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from statistics import median
 
-from probes.results import Pings
+from probes.results import Pings, typical_ms
 from probes.selftest.report import Transfer
 
 _RAMP_S = 1  # slow start says nothing of the limit
@@ -41,10 +41,6 @@ class Signs:
         return self.queue_ms is not None and self.queue_ms >= max(4, 0.2 * self.rest_ms)
 
 
-def _typical(pings: Pings | None) -> float | None:
-    return pings.delay_ms.typical if pings and pings.delay_ms else None
-
-
 def read_signs(transfer: Transfer, at_rest: Pings | None) -> Signs:
     tcp, last, sends = transfer.tcp_info, transfer.samples[-1], transfer.direction == "download"
     settled = [one for one in transfer.samples if one.elapsed_s >= min(_RAMP_S, last.elapsed_s / 3)]
@@ -63,9 +59,9 @@ def read_signs(transfer: Transfer, at_rest: Pings | None) -> Signs:
     loaded_ms, queue_ms, answer_ms = median(rtts) if rtts else least_ms, None, None
     if rtts:
         queue_ms = max(0, loaded_ms - least_ms)
-        if (ping_ms := _typical(transfer.under_load)) is not None:
+        if (ping_ms := typical_ms(transfer.under_load)) is not None:
             answer_ms = max(0, ping_ms - loaded_ms)
-            queue_ms = min(queue_ms, max(0, ping_ms - (_typical(at_rest) or least_ms)))
+            queue_ms = min(queue_ms, max(0, ping_ms - (typical_ms(at_rest) or least_ms)))
     windows = [one.window_bytes for one in settled if one.window_bytes is not None]
     window_bytes = median(windows) if windows else None
     in_flight = median(rates) / 8 * loaded_ms / 1000

@@ -31,11 +31,6 @@ def uniform(times: Floats, *key: object) -> Floats:
     return draws
 
 
-def bell(draws: Floats) -> Floats:
-    """Uniform draws made nearly standard normal, by Tukey's lambda distribution."""
-    return 4.91 * (draws**0.14 - (1 - draws) ** 0.14)
-
-
 def losses(sent: int, share: Floats, draws: Floats) -> Ints:
     """How many of `sent` packets are lost, each independently."""
     lost = np.zeros(len(draws), np.int64)

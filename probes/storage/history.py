@@ -9,7 +9,7 @@ from django.conf import settings
 from django.db import connection
 from msgspec import Struct
 
-from probes.catalog import SeriesInfo
+from probes.centre.catalog import SeriesInfo
 from probes.storage import rollups
 from probes.storage.tables import TABLE_OF
 from probes.storage.uptime import LATE_SHARE

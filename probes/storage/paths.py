@@ -8,8 +8,8 @@ from typing import NamedTuple
 import msgspec
 from django.db import connection, transaction
 
-from probes.catalog import Catalog, SeriesInfo, current_catalog
-from probes.locks import Lock
+from probes.centre.catalog import Catalog, SeriesInfo, current_catalog
+from probes.centre.locks import Lock
 from probes.mesh.model import TraceSpec
 from probes.pathwatch import Change, Route, Watch
 from probes.results import Result

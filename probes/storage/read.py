@@ -8,7 +8,7 @@ from typing import Any
 from django.db import connection
 from msgspec.structs import replace
 
-from probes.catalog import SeriesInfo
+from probes.centre.catalog import SeriesInfo
 from probes.results import Result
 from probes.storage.tables import RAW_OUTPUT, TABLE_OF, TABLES, Table
 from probes.storage.write import Entry

@@ -7,7 +7,7 @@ from django.conf import settings
 from django.db import OperationalError, connection, transaction
 from psycopg.errors import LockNotAvailable
 
-from probes.locks import Lock, hold
+from probes.centre.locks import Lock, hold
 from probes.models import RetentionPause, Run
 from probes.storage.rollups import HOURLY
 

@@ -6,8 +6,8 @@ from itertools import groupby
 
 from django.db import connection, transaction
 
-from probes.catalog import Catalog, current_catalog
-from probes.locks import Lock, hold
+from probes.centre.catalog import Catalog, current_catalog
+from probes.centre.locks import Lock, hold
 from probes.storage import paths, uptime
 from probes.storage.arrays import array_parameter
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from django.db import connection
 
-from probes.catalog import Catalog, SeriesInfo
+from probes.centre.catalog import Catalog, SeriesInfo
 from probes.storage.arrays import array_parameter, binary_cursor
 
 LATE_SHARE = 1.75  # of `every`: a result this long after the last is after a gap, not just late

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from django.db import connection
 
-from probes.catalog import SeriesInfo
+from probes.centre.catalog import SeriesInfo
 from probes.results import Result
 from probes.storage import mishaps
 from probes.storage.arrays import array_parameter

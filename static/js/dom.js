@@ -42,3 +42,13 @@ export function resolvedColour(variable, className = "") {
 }
 
 export const firstData = () => JSON.parse(document.getElementById("first").textContent);
+export const byId = (id) => document.getElementById(id);
+export const query = () => new URLSearchParams(location.search);
+export const fact = (name, ...value) => element("div", {}, element("dt", {}, name), element("dd", {}, ...value));
+
+// Each row is a list of its cells' contents. With `named`, the first is the row's heading.
+export function table(headings, rows, { named = false, style = "" } = {}) {
+  const cell = (content, at) => (named && !at ? element("th", { scope: "row" }, content) : element("td", {}, content));
+  const head = element("thead", {}, element("tr", {}, headings.map((text) => element("th", { scope: "col" }, text))));
+  return element("table", { class: `list ${style}`.trim() }, head, element("tbody", {}, rows.map((row) => element("tr", {}, row.map(cell)))));
+}

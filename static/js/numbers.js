@@ -1,17 +1,19 @@
 // Numbers as the pages write them.
 const THREE_DIGITS = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
 const FOUR_DIGITS = new Intl.NumberFormat("en", { maximumSignificantDigits: 4 });
-const WHOLE = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
+// Halves go to the even side, as in the server's sentences.
+const WHOLE = new Intl.NumberFormat("en", { maximumFractionDigits: 0, roundingMode: "halfEven" });
 
 export const short = (value) => THREE_DIGITS.format(value);
 export const whole = (value) => WHOLE.format(value);
 export const ms = (value) => `${FOUR_DIGITS.format(value)} ms`;
+export const shortMs = (value) => `${short(value)} ms`;
 export const percent = (value) => `${short(value)}%`;
-export function rate(bps) {
-  const [size, unit] = bps >= 1e9 ? [1e9, "G"] : bps >= 1e6 || !bps ? [1e6, "M"] : [1e3, "k"];
-  return `${short(bps / size)} ${unit}bit/s`;
+
+function scaled(value, base, units) {
+  const step = Math.max(0, Math.min(units.length - 1, Math.floor(Math.log(Math.abs(value) * 1.0005) / Math.log(base))));
+  return `${short(value / base ** step)} ${units[step]}`;
 }
-export function bytes(size) {
-  const power = Math.max(0, Math.min(5, Math.floor(Math.log10(size * 1.0005 || 1) / 3)));
-  return `${short(size / 1000 ** power)} ${["", "k", "M", "G", "T", "P"][power]}B`;
-}
+export const rate = (bps) => scaled(bps, 1000, ["bit/s", "kbit/s", "Mbit/s", "Gbit/s", "Tbit/s"]);
+export const volume = (bytes) => scaled(bytes, 1000, ["B", "kB", "MB", "GB", "TB", "PB"]);
+export const buffer = (bytes) => scaled(bytes, 1024, ["B", "KiB", "MiB", "GiB"]);

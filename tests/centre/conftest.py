@@ -5,7 +5,7 @@ import time_machine
 from django.test import Client
 from django.utils import timezone
 
-from dashboard.tokens import issue_api_token
+from dashboard.accounts.tokens import issue_api_token
 
 START = datetime(2026, 3, 2, 10, tzinfo=UTC)
 MESH = """\

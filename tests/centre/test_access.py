@@ -5,7 +5,7 @@ import redis
 from django.conf import settings as django_settings
 from django.core.management import call_command
 
-from probes import broker
+from probes.centre import broker
 from probes.models import Host
 from tests.centre.conftest import result
 

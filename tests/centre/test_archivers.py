@@ -15,7 +15,7 @@ from alerts.incidents.correlate import correlate
 from dashboard.compat.archivers import kept, receiving
 from dashboard.compat.archivers.matching import match
 from dashboard.compat.archivers.models import Unmatched
-from probes.catalog import current_catalog
+from probes.centre.catalog import current_catalog
 from probes.models import Host
 from probes.pscheduler.arrival import read_arrival
 from tests.centre import traced

@@ -3,7 +3,7 @@ import io
 
 import pytest
 
-from dashboard import audit_log
+from dashboard.accounts import audit_log
 from dashboard.tasks import expire_access
 from tests.centre.conftest import MESH
 from tests.centre.people import (  # noqa: F401

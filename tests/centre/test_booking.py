@@ -6,7 +6,7 @@ import pytest
 from django.db import IntegrityError
 from django.utils import timezone
 
-from probes import booking
+from probes.centre import booking
 from probes.models import Host, Reservation, Run
 from tests.centre.conftest import result
 from tests.support import json_case

@@ -2,8 +2,8 @@
 
 import pytest
 
+from dashboard.accounts.tokens import issue_scoped_token
 from dashboard.models import AuditEntry
-from dashboard.tokens import issue_scoped_token
 from tests.centre.conftest import MESH
 from tests.centre.receivers import (
     KEY,

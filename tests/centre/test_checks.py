@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from alerts.incidents.models import Incident, Member, Pass
 from alerts.monitoring import paths
-from probes.catalog import current_catalog
+from probes.centre.catalog import current_catalog
 from tests.centre.conftest import MESH, clean_results, result
 
 SITES = MESH.replace(

@@ -7,11 +7,11 @@ import pytest
 from django.utils import timezone
 
 from alerts.diagnosis.finding import Finding, Link
-from alerts.findings import confirming
+from alerts.findings.confirm import confirming
 from alerts.findings.models import ConfirmingTest, StoredFinding
 from alerts.models import Transition
 from dashboard.tasks import confirm_by_policy
-from probes import booking
+from probes.centre import booking
 from probes.mesh.model import Path, Spec
 from probes.models import Host, Reservation, Run, Series
 from probes.simulation.measure import measure

@@ -13,7 +13,7 @@ from django.utils import timezone
 
 from meshglass.backup import aftermath
 from meshglass.cli import experiments as cli
-from probes import booking
+from probes.centre import booking
 from probes.client import Centre
 from probes.experiments import limits, running
 from probes.experiments.models import Experiment, StoredTrial

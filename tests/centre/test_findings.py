@@ -13,7 +13,7 @@ from alerts.findings import life
 from alerts.findings.diagnoser import Diagnoser
 from alerts.findings.models import StoredFinding
 from alerts.findings.window import Scope, Window
-from probes.catalog import current_catalog
+from probes.centre.catalog import current_catalog
 from probes.models import Host
 from probes.simulation import noise
 from probes.simulation.generate import random_fault, random_network

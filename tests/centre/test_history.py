@@ -5,7 +5,7 @@ from django.db import connection
 from django.utils import timezone
 
 from alerts import tasks
-from probes.catalog import current_catalog
+from probes.centre.catalog import current_catalog
 from probes.storage import retention, rollups
 from tests.centre.conftest import result
 from tests.support import json_case
@@ -23,7 +23,8 @@ def test_results_live_in_hypertables(centre):
     names = rows("SELECT hypertable_name FROM timescaledb_information.hypertables ORDER BY 1")
 
     assert " ".join(name for (name,) in names) == (
-        "interface_count interface_count_hourly latency latency_daily latency_hourly raw_output service throughput trace"
+        "interface_count interface_count_hourly "
+        "latency latency_daily latency_hourly raw_output service throughput trace"
     )
     assert centre.get("/healthz").json()["timescaledb"].startswith("2.")
 

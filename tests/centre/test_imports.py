@@ -6,7 +6,7 @@ from django.test import Client
 from alerts.delivery.models import Channel
 from alerts.health import parts
 from dashboard.tasks import follow
-from probes.catalog import current_catalog
+from probes.centre.catalog import current_catalog
 from tests.centre.conftest import MESH, START
 from tests.centre.people import audited
 from tests.pure.test_formats import served

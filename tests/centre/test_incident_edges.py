@@ -7,7 +7,7 @@ from alerts.incidents.grouping import Group, regroup
 from alerts.incidents.leads import Diagnoses
 from alerts.incidents.models import Event
 from alerts.incidents.troubles import Evidence, Key, Route, Scope, Shape, Trouble
-from probes.catalog import current_catalog
+from probes.centre.catalog import current_catalog
 from tests.centre.test_incidents import path, plan, told
 from tests.centre.world import OWAMP, REFUSED, World
 

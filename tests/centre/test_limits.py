@@ -12,15 +12,15 @@ from django.utils import timezone
 
 from alerts.apply import apply_reading, in_force
 from benchmarks.running import clean_environment
-from dashboard import allowance
+from dashboard.accounts import allowance
 from dashboard.spreadsheet import as_csv
-from probes import broker
 from probes.agent.link import Link
 from probes.agent.spool import Spool
+from probes.centre import broker
+from probes.centre.registry import Source
 from probes.client import CentreError
 from probes.mesh.reader import parse_mesh
 from probes.models import Host
-from probes.registry import Source
 from probes.results import Result
 from tests.centre.archiver import stored
 from tests.centre.conftest import result

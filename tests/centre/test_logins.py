@@ -6,7 +6,7 @@ from django.contrib.sessions.models import Session
 from django.core.management import call_command
 from django.db import connection
 
-from dashboard import logins, users
+from dashboard.accounts import logins, users
 from dashboard.models import LoginAttempt
 from dashboard.tasks import expire_access
 from tests.centre.people import PASSWORD, Browser, add_user, as_admin, audited, person, quick_hashes  # noqa: F401

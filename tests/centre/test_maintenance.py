@@ -6,12 +6,12 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from alerts.cells import read_grid
+from alerts.grids.cells import read_grid
 from alerts.maintenance import changes
 from alerts.maintenance.active import in_force
 from alerts.maintenance.history import occurrences
-from dashboard.tokens import issue_api_token
-from probes.catalog import current_catalog
+from dashboard.accounts.tokens import issue_api_token
+from probes.centre.catalog import current_catalog
 from tests.centre.conftest import MESH, START, clean_results, result
 
 URL = "/api/v1/maintenance"

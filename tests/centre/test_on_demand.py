@@ -1,7 +1,7 @@
 import pytest
 from django.utils import timezone
 
-from probes import booking
+from probes.centre import booking
 from probes.models import Series
 from tests.centre.conftest import MESH, result
 from tests.centre.test_booking import overlap, run_for

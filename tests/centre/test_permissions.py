@@ -8,7 +8,7 @@ from django.test import Client
 from django.test.utils import CaptureQueriesContext
 from django.urls.resolvers import RoutePattern
 
-from dashboard import tokens
+from dashboard.accounts import tokens
 from dashboard.api import api
 from dashboard.models import ApiToken
 from meshglass.urls import urlpatterns

@@ -5,7 +5,7 @@ from ipaddress import ip_network
 import pytest
 
 from benchmarks.running import clean_environment
-from dashboard.addresses import client_address
+from dashboard.accounts.addresses import client_address
 from tests.centre.people import PASSWORD, Browser, as_admin, audited, person, quick_hashes  # noqa: F401
 from tests.support import run
 

@@ -8,7 +8,7 @@ import pytest
 from django.db import connection
 from django.utils import timezone
 
-from alerts import state
+from alerts.grids import state
 from alerts.incidents.models import Incident
 from alerts.models import Transition
 from probes.storage import rollups

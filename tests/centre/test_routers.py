@@ -303,7 +303,7 @@ def test_csv_keeps_text_as_text_and_says_that_it_is_generated(site):
     flows = list(csv.DictReader(io.StringIO(site.admin.get("/api/v1/flows/west?format=csv").text)))
     counts = list(csv.DictReader(io.StringIO(site.get(f"/api/v1/interfaces/{site.core()['id']}", format="csv").text)))
 
-    assert [(row["key"], row["simulated"]) for row in flows] == [("'=1+1", "yes")]
+    assert [(row["key"], row["simulated"]) for row in flows] == [("'=1+1", "True")]
     assert [(float(row["in_bps"]), row["out_packets"]) for row in counts] == [(1e7, "")]
 
 

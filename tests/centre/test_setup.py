@@ -2,7 +2,7 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from dashboard.setup_forms import fields_for
+from dashboard.views.setup_forms import fields_for
 from probes.mesh.edits import MeshFile
 from probes.mesh.reader import parse_mesh
 from probes.mesh.specreader import KEYS

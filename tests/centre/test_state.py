@@ -6,9 +6,9 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
-from alerts import snapshot, state
+from alerts.grids import snapshot, state
 from alerts.models import Transition
-from probes.catalog import current_catalog
+from probes.centre.catalog import current_catalog
 from probes.tools import ping
 from tests.centre.conftest import MESH, clean_results, result
 from tests.support import case, json_case

@@ -6,7 +6,7 @@ import pytest
 import yaml
 from django.utils import timezone
 
-from alerts import preview
+from alerts.grids import preview
 from alerts.models import Transition
 from probes.models import Host, Reservation, Run
 from tests.centre.conftest import MESH, result

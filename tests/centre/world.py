@@ -5,7 +5,7 @@ import zlib
 from django.utils import timezone
 
 from alerts.incidents.correlate import correlate
-from probes.catalog import current_catalog
+from probes.centre.catalog import current_catalog
 from probes.models import Host
 from tests.centre.conftest import result
 

@@ -5,8 +5,8 @@ from django.db import connection
 from django.utils import timezone
 
 from meshglass.backup.schema import query
-from probes.catalog import current_catalog
-from probes.fleet import plan_version
+from probes.centre.catalog import current_catalog
+from probes.centre.fleet import plan_version
 from probes.models import Host
 
 

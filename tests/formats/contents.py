@@ -12,25 +12,25 @@ from django.conf import settings
 from django.contrib.auth.models import Group, Permission
 from django.utils import timezone
 
-from alerts import state
 from alerts.delivery import outbox
 from alerts.delivery.models import Attempt, Notice
 from alerts.findings.models import ConfirmingTest
+from alerts.grids import state
 from alerts.health.disk import note_sizes
 from alerts.health.models import Push
 from alerts.health.pulse import note_heartbeat
 from alerts.imports.models import Import
 from alerts.incidents.correlate import correlate
+from dashboard.accounts.tokens import issue_api_token
 from dashboard.compat.archivers.models import Bookmark
 from dashboard.compat.esmond.models import PartRun, Registration
 from dashboard.compat.maddash.models import Event
-from dashboard.tokens import issue_api_token
 from meshglass.backup.dump import dump
-from probes import booking
 from probes.agent.messages import Plan
 from probes.agent.spool import Spool
 from probes.captures.parcel import pack
 from probes.captures.pcap import Pcap
+from probes.centre import booking
 from probes.mesh.foreign.translate import File, Files
 from probes.models import Host, HostEvent, MeshRevision
 from probes.results import Result

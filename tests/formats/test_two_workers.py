@@ -13,7 +13,7 @@ from alerts.models import Transition
 from meshglass.backup import archive, load
 from meshglass.backup.schema import query
 from meshglass.celery import app
-from probes import broker
+from probes.centre import broker
 from tests.centre.receivers import Hook
 from tests.formats.conftest import check_all_in
 from tests.formats.versions import versions

@@ -18,14 +18,14 @@ from django.utils import timezone
 
 from alerts.delivery import courier, outbox
 from alerts.delivery.models import Notice
-from alerts.findings import confirming
+from alerts.findings.confirm import confirming
 from alerts.findings.diagnoser import Diagnoser
 from alerts.incidents.correlate import correlate
 from alerts.incidents.models import Incident
 from meshglass.backup import aftermath, archive, load, schema
-from probes import booking
 from probes.agent.link import Link
 from probes.agent.spool import Spool
+from probes.centre import booking
 from probes.models import Run
 from probes.storage import rollups
 from tests.centre.archiver import InProcess

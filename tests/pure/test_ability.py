@@ -3,10 +3,10 @@
 import pytest
 from msgspec.structs import replace
 
-from probes.ability import why_not
 from probes.agent.messages import Task
 from probes.agent.tasks import admitted
 from probes.agent.terms import terms_of
+from probes.centre.ability import why_not
 from probes.errors import ProbeError
 from probes.facts import Facts, Interface
 from probes.mesh.model import Host, Mesh, Path, ThroughputSpec

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from alerts.judge import Memory, judge, state_at
+from alerts.grids.judge import Memory, judge, state_at
 from probes.mesh.model import Grid, Limits
 from probes.results import Delay, Result, StoppedBy
 

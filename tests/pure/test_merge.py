@@ -1,6 +1,6 @@
 """Edits to an imported mesh, and then a new version of its template."""
 
-from dashboard.setup_forms import fields_for
+from dashboard.views.setup_forms import fields_for
 from probes.mesh.edits import MeshFile
 from probes.mesh.merge import merged
 from probes.mesh.reader import parse_mesh

@@ -4,8 +4,8 @@ import threading
 import pytest
 
 from alerts import check_meshglass
-from alerts.perfdata import perfdata, plugin_output
-from alerts.ranges import Range
+from alerts.grids.ranges import Range
+from alerts.monitoring.perfdata import perfdata, plugin_output
 from probes.errors import MeshglassError
 from probes.version import __version__
 from tests.support import json_case, plugin

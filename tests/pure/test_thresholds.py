@@ -5,7 +5,7 @@ import random
 import msgspec
 import pytest
 
-from alerts.judge import Context, Memory, crossed, judge
+from alerts.grids.judge import Context, Memory, crossed, judge
 from benchmarks import alerting
 from probes.mesh.document import MeshError
 from probes.mesh.metrics import METRICS

@@ -10,8 +10,8 @@ from msgspec.structs import asdict
 from ninja import Router
 
 from alerts.apply import apply_reading, by_whom, in_force
-from alerts.cells import NotFound
-from dashboard import access
+from alerts.grids.cells import NotFound
+from dashboard.accounts import access
 from dashboard.api.schema import BODIES
 from dashboard.api.setup import Number, Short, file_of
 from dashboard.api.wire import body_as, reply
@@ -19,12 +19,12 @@ from dashboard.compat.archivers import exporting, groups, importing, kept, sende
 from dashboard.compat.archivers.models import Unmatched
 from dashboard.compat.archivers.offer import Offer
 from dashboard.views.errors import error_response
-from probes.catalog import current_catalog
+from probes.centre.catalog import current_catalog
+from probes.centre.locks import Lock, hold
+from probes.centre.registry import Source
 from probes.history.records import Batch
-from probes.locks import Lock, hold
 from probes.mesh.preview import changed_lines, plan_of
 from probes.mesh.reader import parse_mesh
-from probes.registry import Source
 
 router = Router(tags=["perfSONAR"])
 

@@ -12,7 +12,7 @@ from django.utils import timezone
 from alerts.apply import in_force
 from dashboard.compat.archivers.importing import PERIODS, name_of
 from dashboard.compat.archivers.models import Unmatched
-from probes.catalog import SeriesInfo, current_catalog
+from probes.centre.catalog import SeriesInfo, current_catalog
 from probes.errors import MeshglassError
 from probes.history.records import FORMAT, Figures
 from probes.results import MAX_BATCH

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from dashboard.compat.archivers import kept
 from dashboard.compat.archivers.matching import hosts_at
-from probes.catalog import Catalog
+from probes.centre.catalog import Catalog
 from probes.pscheduler import traits
 from probes.pscheduler.arrival import Arrival
 from probes.units import format_seconds

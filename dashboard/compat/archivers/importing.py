@@ -11,10 +11,10 @@ from msgspec.structs import astuple, replace
 from alerts.ingest import take_history
 from dashboard.compat.archivers.models import Bookmark
 from dashboard.compat.archivers.receiving import flaw_in, receive
-from probes.catalog import Catalog, SeriesInfo, current_catalog
+from probes.centre.catalog import Catalog, SeriesInfo, current_catalog
+from probes.centre.locks import Lock, hold
 from probes.errors import MeshglassError
 from probes.history.records import Batch, Figures, Rollup, SeriesName, Tally
-from probes.locks import Lock, hold
 from probes.models import MeshRevision, Series
 from probes.pscheduler.arrival import Arrival
 from probes.results import Result

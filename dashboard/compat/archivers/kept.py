@@ -12,8 +12,8 @@ from msgspec.structs import replace
 from alerts.ingest import take_foreign, take_history
 from dashboard.compat.archivers.matching import Match, match
 from dashboard.compat.archivers.models import Unmatched
-from probes.catalog import Catalog, current_catalog
-from probes.locks import Lock, hold
+from probes.centre.catalog import Catalog, current_catalog
+from probes.centre.locks import Lock, hold
 from probes.pscheduler import traits
 from probes.pscheduler.arrival import Arrival
 from probes.storage.retention import pause_retention

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from probes.addresses import literal
-from probes.catalog import Catalog, SeriesInfo
+from probes.centre.catalog import Catalog, SeriesInfo
 from probes.mesh.model import IPV6_SUFFIX, Test
 from probes.pscheduler import traits
 from probes.pscheduler.arrival import Arrival

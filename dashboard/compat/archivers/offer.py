@@ -6,7 +6,7 @@ from typing import Any
 from dashboard.compat.archivers import groups
 from dashboard.compat.archivers.matching import hosts_at, match
 from probes.addresses import ip_version_of, is_host_name, literal
-from probes.catalog import Catalog, SeriesInfo
+from probes.centre.catalog import Catalog, SeriesInfo
 from probes.errors import MeshglassError
 from probes.mesh.edits import MeshFile, listed, resolve
 from probes.mesh.foreign.names import as_label, as_name

@@ -10,8 +10,8 @@ from msgspec import Struct
 from alerts.ingest import Rejection, take_foreign, take_history
 from dashboard.compat.archivers import kept, senders
 from dashboard.compat.archivers.matching import Match, hosts_at, match
-from probes.catalog import Catalog, current_catalog
-from probes.locks import Lock, hold
+from probes.centre.catalog import Catalog, current_catalog
+from probes.centre.locks import Lock, hold
 from probes.pscheduler.arrival import Arrival
 from probes.pscheduler.traits import ends_of
 from probes.results import Result, contradiction

@@ -10,9 +10,9 @@ from django.db import connection
 from django.http import HttpRequest
 from msgspec import Struct
 
-from dashboard import tokens
+from dashboard.accounts import tokens
+from dashboard.accounts.permissions import Denied
 from dashboard.compat.archivers.models import Heard
-from dashboard.permissions import Denied
 from probes.text import one_line
 
 Outcome = Literal["stored", "duplicate", "unmatched", "rejected", "ignored"]

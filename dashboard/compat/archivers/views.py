@@ -10,13 +10,13 @@ from django.views.decorators.http import require_http_methods, require_safe
 from msgspec.structs import asdict
 
 from alerts.ingest import Rejection
-from dashboard.allowance import sent_body
+from dashboard.accounts.allowance import sent_body
 from dashboard.api.wire import reply
 from dashboard.compat.archivers import groups, kept, senders
 from dashboard.compat.archivers.receiving import CLOCK_SLACK_S, Counts, receive
-from dashboard.joining import archiver_config
+from dashboard.directory.joining import archiver_config
 from dashboard.views.pages import page
-from probes.catalog import current_catalog
+from probes.centre.catalog import current_catalog
 from probes.errors import MeshglassError
 from probes.pscheduler.arrival import lead_of, read_arrival
 from probes.pscheduler.body import OtherTestType, is_body
@@ -63,7 +63,7 @@ def unmatched(request: HttpRequest) -> HttpResponse:
     catalog = current_catalog()
     return page(
         request,
-        "unmatched.html",
+        "setup/unmatched.html",
         catalog,
         groups=groups.groups(catalog),
         senders=senders.heard(),

@@ -12,7 +12,7 @@ from dashboard.compat.esmond import names, stored
 from dashboard.compat.esmond.models import Registration
 from dashboard.compat.esmond.registry import series_of
 from probes.addresses import ip_version_of
-from probes.catalog import Catalog, SeriesInfo
+from probes.centre.catalog import Catalog, SeriesInfo
 from probes.esmond import own
 from probes.esmond.metadata import Metadata
 from probes.esmond.query import ALL_TIME, Filters

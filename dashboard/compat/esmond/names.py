@@ -7,7 +7,7 @@ from django.db.models import Q
 from dashboard.compat.archivers.matching import hosts_at
 from dashboard.compat.esmond.models import Registration
 from probes.addresses import ip_version_of
-from probes.catalog import Catalog
+from probes.centre.catalog import Catalog
 from probes.pscheduler.traits import spelling
 from probes.results import IpVersion
 

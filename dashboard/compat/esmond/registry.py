@@ -5,16 +5,16 @@ from datetime import datetime, timedelta
 import msgspec
 from django.db import transaction
 
+from dashboard.accounts.permissions import Denied
 from dashboard.compat.archivers import kept
 from dashboard.compat.archivers.matching import Match, match
 from dashboard.compat.archivers.receiving import is_between_others
 from dashboard.compat.esmond.models import Registration
-from dashboard.permissions import Denied
-from probes.catalog import Catalog, SeriesInfo
+from probes.centre.catalog import Catalog, SeriesInfo
+from probes.centre.locks import Lock, hold
 from probes.errors import MeshglassError
 from probes.esmond.arrivals import sample
 from probes.esmond.metadata import Metadata
-from probes.locks import Lock, hold
 from probes.pscheduler.traits import spelling
 
 MOST, MOST_OF_A_HOST = 50_000, 5000

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from dashboard.compat.archivers import kept
 from dashboard.compat.archivers.models import Unmatched
-from probes.catalog import SeriesInfo
+from probes.centre.catalog import SeriesInfo
 from probes.errors import MeshglassError
 from probes.esmond.query import Span
 from probes.esmond.summaries import Rollup

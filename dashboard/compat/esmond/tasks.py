@@ -4,7 +4,7 @@ from django.utils import timezone
 from dashboard.compat.esmond import registry, writing
 
 
-@shared_task(name="meshglass.settle_esmond")  # type: ignore[untyped-decorator]
+@shared_task(name="meshglass.settle_esmond")
 def settle_esmond() -> None:
     writing.settle(timezone.now())
     registry.expire(timezone.now())

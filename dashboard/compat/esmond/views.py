@@ -13,11 +13,11 @@ from django.urls import re_path
 from django.utils import timezone
 from psycopg.errors import QueryCanceled
 
-from dashboard.allowance import sent_body
+from dashboard.accounts.allowance import sent_body
+from dashboard.accounts.permissions import Denied
 from dashboard.compat.archivers.senders import require_sender
 from dashboard.compat.esmond import listing, points, registry, writing
-from dashboard.permissions import Denied
-from probes.catalog import Catalog, current_catalog
+from probes.centre.catalog import Catalog, current_catalog
 from probes.errors import MeshglassError
 from probes.esmond import bodies, metadata, query, shown
 from probes.esmond.events import BASE_PATH, PLURALS, SHAPES, SUMMARIES

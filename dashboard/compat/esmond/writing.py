@@ -7,19 +7,19 @@ import msgspec
 from django.db import transaction
 from django.db.models import QuerySet
 
-from alerts.observe import NoValue, observe
-from alerts.state import grids_by_test
+from alerts.grids.observe import NoValue, observe
+from alerts.grids.state import grids_by_test
+from dashboard.accounts.permissions import Denied
 from dashboard.compat.archivers import kept, senders
 from dashboard.compat.archivers.receiving import CLOCK_SLACK_S, receive
 from dashboard.compat.esmond import registry, stored
 from dashboard.compat.esmond.models import PartRun, Registration
-from dashboard.permissions import Denied
-from probes.catalog import Catalog, current_catalog
+from probes.centre.catalog import Catalog, current_catalog
+from probes.centre.locks import Lock, hold
 from probes.errors import MeshglassError
 from probes.esmond.arrivals import arrival, is_enough, is_whole, kind_of, useful
 from probes.esmond.events import NUMERIC, SHAPES, Values
 from probes.esmond.values import value_of
-from probes.locks import Lock, hold
 from probes.pscheduler.arrival import Arrival
 from probes.storage.read import BEGINNING
 from probes.text import one_line

@@ -9,13 +9,13 @@ from django.utils import timezone
 from django.views.decorators.http import require_http_methods, require_POST
 
 from alerts.maintenance.models import Version
-from dashboard import access
+from dashboard.accounts import access
 from dashboard.api.wire import body_as, reply
 from dashboard.compat.maddash import events, rescheduling
 from dashboard.compat.maddash.callers import require_operator
 from dashboard.compat.maddash.layout import ROOT, layout_of
-from probes.catalog import current_catalog
-from probes.locks import Lock, hold
+from probes.centre.catalog import current_catalog
+from probes.centre.locks import Lock, hold
 
 
 @require_POST

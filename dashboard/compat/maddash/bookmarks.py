@@ -7,11 +7,11 @@ from django.shortcuts import redirect
 from django.urls import reverse
 from django.views.decorators.http import require_safe
 
-from alerts.cells import NotFound
+from alerts.grids.cells import NotFound
 from dashboard.compat.maddash.layout import Layout, layout_of
 from dashboard.compat.maddash.uris import find_place
 from probes.addresses import canonical
-from probes.catalog import current_catalog
+from probes.centre.catalog import current_catalog
 from probes.text import unknown
 
 

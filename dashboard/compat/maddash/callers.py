@@ -5,8 +5,8 @@ import re
 
 from django.http import HttpRequest
 
-from dashboard import access, logins, tokens
-from dashboard.permissions import ROLES, Caller, Denied
+from dashboard.accounts import access, logins, tokens
+from dashboard.accounts.permissions import ROLES, Caller, Denied
 
 _TOKEN = re.compile(r"mg_[\w-]{43}")
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from django.urls import reverse
 
-from alerts.cells import read_grid
-from alerts.explain import reasons
+from alerts.grids.cells import read_grid
+from alerts.grids.explain import reasons
 from dashboard.compat.maddash.history import history, return_code
 from dashboard.compat.maddash.layout import Check
 from dashboard.compat.maddash.readings import STATUS_OF, worded

@@ -13,7 +13,7 @@ from django.db.models import Q
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from alerts.cells import NotFound
+from alerts.grids.cells import NotFound
 from alerts.maintenance import changes
 from alerts.maintenance.history import occurrences_of, versions_of
 from alerts.maintenance.models import Version, Window
@@ -24,7 +24,7 @@ from dashboard.compat.maddash.covering import wishes_for
 from dashboard.compat.maddash.filters import Filters
 from dashboard.compat.maddash.layout import ROOT, Check, Layout
 from dashboard.compat.maddash.models import Event
-from probes.catalog import SeriesInfo
+from probes.centre.catalog import SeriesInfo
 from probes.errors import MeshglassError
 
 MOST_WINDOWS = 20  # for one event

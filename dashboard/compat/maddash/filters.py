@@ -7,7 +7,7 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from dashboard.compat.maddash.layout import Check, Layout
-from probes.catalog import SeriesInfo
+from probes.centre.catalog import SeriesInfo
 
 _Names = str | Annotated[list[str], Meta(max_length=2000)] | None
 

@@ -5,7 +5,7 @@ from functools import lru_cache
 import msgspec
 from msgspec import Struct
 
-from alerts.explain import legend
+from alerts.grids.explain import legend
 from dashboard.api.simulated import labelled
 from dashboard.compat.maddash.layout import Board, Layout, title_of
 from dashboard.compat.maddash.readings import Readings, readings

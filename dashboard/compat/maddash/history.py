@@ -11,15 +11,15 @@ from typing import Any
 from django.db import connection
 from msgspec import Struct
 
-from alerts.cells import Cell
-from alerts.context import Contexts, way_back
-from alerts.explain import measurement
-from alerts.judge import Memory, judge
+from alerts.grids.cells import Cell
+from alerts.grids.context import Contexts, way_back
+from alerts.grids.explain import measurement
+from alerts.grids.judge import Memory, judge
+from alerts.grids.observe import NoValue, observe
+from alerts.grids.state import by_series, limits_for
 from alerts.maintenance.history import occurrences
-from alerts.observe import NoValue, observe
-from alerts.state import by_series, limits_for
 from dashboard.compat.maddash.readings import STATUS_OF, worded
-from probes.catalog import Catalog
+from probes.centre.catalog import Catalog
 from probes.madalert.rules import MAINTENANCE, UNKNOWN
 from probes.storage import read
 from probes.storage.tables import TABLE_OF

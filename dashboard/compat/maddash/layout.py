@@ -7,8 +7,8 @@ from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 from urllib.parse import quote_plus
 
-from alerts.cells import NotFound
-from probes.catalog import Catalog, SeriesInfo
+from alerts.grids.cells import NotFound
+from probes.centre.catalog import Catalog, SeriesInfo
 from probes.madalert.builtin import DEFAULT_RULE, built_in
 from probes.madalert.rules import Rule
 from probes.mesh.maddash import MaddashCheck, MaddashGrid, Member

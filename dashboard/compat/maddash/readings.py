@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import msgspec
 
-from alerts.cells import read_grid
-from alerts.explain import reasons
-from alerts.judge import State
-from alerts.memory import Headline
-from alerts.snapshot import LETTERS, Snapshot, snapshot
+from alerts.grids.cells import read_grid
+from alerts.grids.explain import reasons
+from alerts.grids.judge import State
+from alerts.grids.memory import Headline
+from alerts.grids.snapshot import LETTERS, Snapshot, snapshot
 from dashboard.compat.maddash.layout import title_of
-from probes.catalog import Catalog, SeriesInfo
+from probes.centre.catalog import Catalog, SeriesInfo
 from probes.madalert.rules import CRITICAL, MAINTENANCE, NOT_RUN, OK, UNKNOWN, WARNING
 from probes.mesh.metrics import METRICS
 from probes.mesh.model import Grid

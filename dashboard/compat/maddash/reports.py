@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from functools import lru_cache
 
-from alerts import snapshot
+from alerts.grids import snapshot
 from dashboard.compat.maddash.layout import Board, Layout
 from dashboard.compat.maddash.readings import STATUS_OF
 from probes.madalert.report import NO_CHECK, Report, Statuses, flag_unmeasured, make_report

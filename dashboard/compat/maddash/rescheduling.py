@@ -9,8 +9,8 @@ from msgspec import Struct
 from dashboard.compat.maddash.events import Time
 from dashboard.compat.maddash.filters import Filters
 from dashboard.compat.maddash.layout import Layout
-from probes import booking, fleet, ondemand
-from probes.catalog import Catalog, SeriesInfo
+from probes.centre import booking, fleet, ondemand
+from probes.centre.catalog import Catalog, SeriesInfo
 from probes.errors import MeshglassError
 from probes.text import plural
 

@@ -9,7 +9,7 @@ from urllib.parse import quote, unquote_plus
 
 from django.http import HttpRequest
 
-from alerts.cells import NotFound
+from alerts.grids.cells import NotFound
 from dashboard.compat.maddash.layout import ROOT, Band, Board, Layout, Site
 from probes.text import unknown
 

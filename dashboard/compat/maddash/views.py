@@ -17,7 +17,7 @@ from dashboard.compat.maddash.grids import grid_body
 from dashboard.compat.maddash.layout import Board, Check, Layout, layout_of
 from dashboard.compat.maddash.reports import current_report
 from dashboard.compat.maddash.uris import find_place, path_as_sent
-from probes.catalog import current_catalog
+from probes.centre.catalog import current_catalog
 from probes.errors import MeshglassError
 
 _MOST_PER_PAGE, _LAST_PAGE = 1000, 10**6

@@ -4,7 +4,7 @@ from typing import Any
 from django.core.management import BaseCommand, CommandError, call_command
 from django.db import transaction
 
-from dashboard import audit_log, tokens
+from dashboard.accounts import audit_log, tokens
 from dashboard.models import ApiToken
 
 _SHORTEST_TOKEN = 24

@@ -1,6 +1,6 @@
 // The overview, a dashboard and a grid's page.
-import { STATES, element, mark, refill } from "../dom.js";
-import { incidentRow, mostUrgentFirst, stoppedScheduler } from "../incident-list.js";
+import { STATES, byId, element, mark, refill } from "../dom.js";
+import { incidentRow, mostUrgentFirst, stoppedScheduler } from "../incidents/list.js";
 import { poll } from "../poll.js";
 import { plural } from "../time.js";
 import { hasMatch, sortGrids } from "./arrange.js";
@@ -15,7 +15,6 @@ import { pathUrl, readView, withQuery } from "./view.js";
 const MOST_IN_FULL = 12;
 const MOST_INCIDENTS = 4;
 
-const byId = (id) => document.getElementById(id);
 const [container, controls] = [byId("boards"), byId("controls")];
 const layout = container.className;
 const gridList = new GridList();

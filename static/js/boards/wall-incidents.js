@@ -1,6 +1,6 @@
 // The wall's incident list. Nobody scrolls a wall, so what does not fit is counted, and takes its turn.
 import { element, refill } from "../dom.js";
-import { incidentRow, mostUrgentFirst, severityMark, span } from "../incident-list.js";
+import { incidentRow, mostUrgentFirst, severityMark, span } from "../incidents/list.js";
 import { plural } from "../time.js";
 import { FRESH_MS } from "./data.js";
 

@@ -1,6 +1,6 @@
 // The wall: grids that fill the screen and take turns, beside the open incidents.
-import { element, mark, refill } from "../dom.js";
-import { stoppedScheduler } from "../incident-list.js";
+import { byId, element, mark, refill } from "../dom.js";
+import { stoppedScheduler } from "../incidents/list.js";
 import { poll } from "../poll.js";
 import { sortGrids } from "./arrange.js";
 import { arrangeChildren, follow } from "./board.js";
@@ -13,7 +13,6 @@ import { WallIncidents } from "./wall-incidents.js";
 const USUAL_TURN_S = 20;
 const MOST_TABS = 8;
 
-const byId = (id) => document.getElementById(id);
 const [container, tabs, pause] = [byId("boards"), byId("turns"), byId("pause")];
 const { rotate_s: rotate, refresh_s: refreshEvery } = first.options;
 const view = { ...readView(), at: "", list: false };

@@ -1,6 +1,7 @@
 // A run's capture. The stream and the range in view are in the address, so that a link shows the same.
-import { element, firstData, mark } from "../dom.js";
+import { byId, element, firstData, mark } from "../dom.js";
 import { getJson } from "../poll.js";
+import { plural } from "../time.js";
 import { draw, onDrag } from "./plot.js";
 import { count, streamTable } from "./streams.js";
 
@@ -8,9 +9,7 @@ const WAIT_MS = 1500;
 const LEAST_SPAN_S = 1e-5;
 const ROUND_TRIPS_SHOWN = 6;
 const api = `/api/v1/runs/${firstData().run}`;
-const byId = (id) => document.getElementById(id);
 const canvas = byId("plot").querySelector("canvas");
-const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 let capture, shown;
 let latest = 0;
 

@@ -1,10 +1,10 @@
 // Before against after. The address holds the whole choice, so that it can be shared.
-import { element, firstData } from "../dom.js";
+import { byId, element, firstData } from "../dom.js";
 import { callApi } from "../forms.js";
 import { fromField, period, stamp, toField } from "../pair/format.js";
 import { zone } from "../pair/view.js";
 import { plural } from "../time.js";
-import { graph, SHOW, SIDES } from "./graph.js";
+import { SHOW, SIDES, graph } from "./graph.js";
 
 const VERDICTS = {
   worse: ["critical", "Worse"],
@@ -21,7 +21,6 @@ const DAY_MS = 86400000;
 
 const { source, dest, moments } = firstData();
 const pair = `pairs/${encodeURIComponent(source)}/${encodeURIComponent(dest)}`;
-const byId = (id) => document.getElementById(id);
 const form = byId("choice");
 const iso = (time) => new Date(time).toISOString().replace(/\.\d+Z$/, "Z");
 let charts = [];

@@ -1,7 +1,8 @@
 // Whether each setting took effect: over a variant's runs, and in one run.
-import { element, refill } from "../dom.js";
+import { byId, element, refill } from "../dom.js";
+import { buffer } from "../numbers.js";
 import { keyOf } from "./looks.js";
-import { buffer, byId, factorName, NONE, table } from "./words.js";
+import { NONE, factorName, namedTable } from "./words.js";
 
 const distinct = (values) => [...new Set(values.filter(Boolean))];
 const wrong = (text) => element("div", { class: "error" }, `✕ ${text}`);
@@ -29,11 +30,11 @@ export function drawEffects({ trials, variants, specs }) {
   const settings = distinct(measured.flatMap(({ result }) => result.effects ?? []).map(({ setting }) => setting));
   const row = ({ variant, label }) => [keyOf(variant, label), ...settings.map((setting) => tally(setting, measured.filter((trial) => trial.variant === variant), specs[variant]))];
   const nothing = element("p", { class: "muted" }, measured.length ? "Not known: no run reported a check of its settings." : "No run has been measured so far.");
-  refill(byId("effects"), settings.length ? table(["Variant", ...settings.map(factorName)], variants.map(row)) : nothing);
+  refill(byId("effects"), settings.length ? namedTable(["Variant", ...settings.map(factorName)], variants.map(row)) : nothing);
 }
 
 export function effectsView({ effects }) {
   const outcome = (took) => (took ? "✓ Yes" : took === false ? wrong("No") : unsure("Not checked"));
   if (!effects?.length) return element("p", { class: "muted" }, "This run reported no check of its settings.");
-  return table(["Setting", "Asked for", "Seen", "Took effect"], effects.map(({ setting, wanted, seen, took }) => [factorName(setting), wanted, seen ?? NONE, outcome(took)]));
+  return namedTable(["Setting", "Asked for", "Seen", "Took effect"], effects.map(({ setting, wanted, seen, took }) => [factorName(setting), wanted, seen ?? NONE, outcome(took)]));
 }

@@ -1,7 +1,7 @@
 // The form of a new experiment, to and from the document that the API takes.
-import { element, firstData, refill } from "../dom.js";
-import { offersFor, PRESETS } from "./offers.js";
-import { byId, FACTOR_NAMES, factorName } from "./words.js";
+import { byId, element, firstData, refill } from "../dom.js";
+import { PRESETS, offersFor } from "./offers.js";
+import { FACTOR_NAMES, factorName } from "./words.js";
 
 const { hosts } = firstData();
 const FACTORS = Object.keys(FACTOR_NAMES).filter((key) => key !== "variant");

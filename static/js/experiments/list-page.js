@@ -1,8 +1,8 @@
 // Every experiment, the newest first.
-import { element, refill } from "../dom.js";
+import { byId, element, refill } from "../dom.js";
 import { getJson, poll } from "../poll.js";
 import { moment } from "../time.js";
-import { byId, factorName, pathName, progressBar, progressWords, simulatedBadge, statusBadge, underWay, verdictMark } from "./words.js";
+import { factorName, pathName, progressBar, progressWords, simulatedBadge, statusBadge, underWay, verdictMark } from "./words.js";
 
 const PAGE = 20;
 const MOST_PATHS = 3;

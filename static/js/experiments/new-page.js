@@ -1,9 +1,10 @@
 // A new experiment. Every change is planned by the server, and Start sends exactly what was planned.
-import { element, firstData, refill } from "../dom.js";
+import { byId, element, firstData, refill } from "../dom.js";
 import { callApi, showError } from "../forms.js";
+import { volume, whole } from "../numbers.js";
 import { plural } from "../time.js";
 import { buildForm, fillForm, offer, readForm } from "./form.js";
-import { byId, known, pathName, seconds, volume, whole } from "./words.js";
+import { known, pathName, seconds } from "./words.js";
 
 const URL = "/api/v1/experiments";
 const PAUSE_MS = 300;

@@ -1,6 +1,7 @@
 // The levels and presets that suit the chosen hosts. These only suggest: the server's plan decides what may run.
+import { buffer, rate } from "../numbers.js";
 import { getJson } from "../poll.js";
-import { buffer, known, rate } from "./words.js";
+import { known } from "./words.js";
 
 const WINDOWS = [16, 17, 18, 20, 22, 24, 26, 28].map((power) => 2 ** power);
 const SEGMENTS = [536, 1200, 1440, 4000, 8940];

@@ -1,5 +1,5 @@
 // One experiment, live while it runs.
-import { element, firstData, refill } from "../dom.js";
+import { byId, element, firstData, refill } from "../dom.js";
 import { poll } from "../poll.js";
 import { moment, plural } from "../time.js";
 import { drawEffects } from "./effects.js";
@@ -7,7 +7,7 @@ import { drawRuns, openRun } from "./runs.js";
 import { drawStrips } from "./strips.js";
 import { drawHeatMap, drawPaths, drawVariants } from "./tables.js";
 import { drawOrder, drawTraces } from "./traces.js";
-import { byId, pairLink, progressBar, progressWords, simulatedBadge, statusBadge, underWay, verdictMark } from "./words.js";
+import { pairLink, progressBar, progressWords, simulatedBadge, statusBadge, underWay, verdictMark } from "./words.js";
 
 const { api } = firstData();
 const PRINTED_WIDTH = 660;

@@ -1,11 +1,12 @@
 // The table of every run, and one run in full.
-import { element, refill } from "../dom.js";
+import { byId, element, refill } from "../dom.js";
+import { rate, shortMs, whole } from "../numbers.js";
 import { forgetCharts, resultView } from "../pair/result.js";
 import { getJson } from "../poll.js";
 import { clockTime, moment } from "../time.js";
 import { effectsView } from "./effects.js";
 import { keyOf } from "./looks.js";
-import { byId, ms, NONE, or, pathName, rate, roundTrip, table, whole } from "./words.js";
+import { NONE, namedTable, or, pathName, roundTrip } from "./words.js";
 
 const CAUSES = { failed: "✕ Failed", missed: "✕ Missed", "no-effect": "✕ Not run as asked" };
 const STATUSES = { waiting: "Waiting", booked: "Booked", done: "✓ Counts", stopped: "Not run" };
@@ -35,19 +36,19 @@ export function drawRuns({ trials, design, analysis }) {
       ...(several ? [pathName(trial.source, trial.dest)] : []),
       keyOf(variant, design.variants[variant].label),
       or(result?.throughput_bps, rate), or(result?.retransmits, whole),
-      result?.at_rest || result?.under_load ? `${or(roundTrip(result.at_rest), ms)} → ${or(roundTrip(result.under_load), ms)}` : NONE,
+      result?.at_rest || result?.under_load ? `${or(roundTrip(result.at_rest), shortMs)} → ${or(roundTrip(result.under_load), shortMs)}` : NONE,
       outcome(trial, omitted.get(number)),
     ];
   };
   const heads = ["Run", "Round", "Start, UTC", several && "Path", "Variant", "Throughput", "Retransmits", "At rest → under load", "Outcome"].filter(Boolean);
   const focused = byId("runs").contains(document.activeElement) && document.activeElement.value;
-  refill(byId("runs"), listed.length ? table(heads, listed.map(row)) : element("p", { class: "muted" }, "No run has a problem."));
+  refill(byId("runs"), listed.length ? namedTable(heads, listed.map(row)) : element("p", { class: "muted" }, "No run has a problem."));
   if (focused) byId("runs").querySelector(`[value="${focused}"]`)?.focus({ preventScroll: true });
 }
 
 function checksView(result) {
-  const row = ([name, pings]) => [name, or(roundTrip(pings), ms), or(pings?.delay_ms?.max, ms), pings ? `${whole(pings.lost)} of ${whole(pings.sent)}` : "not measured"];
-  const pings = table(["Pings", "Round trip", "Longest", "Lost"], [["At rest", result.at_rest], ["Under load", result.under_load]].map(row));
+  const row = ([name, pings]) => [name, or(roundTrip(pings), shortMs), or(pings?.delay_ms?.max, shortMs), pings ? `${whole(pings.lost)} of ${whole(pings.sent)}` : "not measured"];
+  const pings = namedTable(["Pings", "Round trip", "Longest", "Lost"], [["At rest", result.at_rest], ["Under load", result.under_load]].map(row));
   return element("div", { class: "checks" }, element("div", {}, effectsView(result)), element("div", {}, pings));
 }
 

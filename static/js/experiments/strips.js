@@ -1,8 +1,10 @@
 // A row for each variant, with a mark for every run: throughput, retransmits and the delay to others.
 import { colour, faded } from "../colours.js";
+import { byId } from "../dom.js";
+import { rate, shortMs, whole } from "../numbers.js";
 import { axis, crosses, dots, draw } from "./charts.js";
 import { lookOf } from "./looks.js";
-import { byId, interval, known, ms, or, rate, roundTrip, whole } from "./words.js";
+import { interval, known, or, roundTrip } from "./words.js";
 
 const LANE = 0.68; // down a row. Its words take the top
 const rowHeight = (count) => (count > 6 ? 46 : 74);
@@ -54,13 +56,13 @@ function strip(id, path, field, show, empty, ticks) {
 function delays(path, empty) {
   const lane = (field, words, down) => (trials) => trials.filter(({ result }) => known(roundTrip(result[field]))).map((trial) => {
     const x = roundTrip(trial.result[field]);
-    return { x, y: trial.variant + down + scatter(trial, 0.08), trial: trial.number, says: `Run ${trial.number}: ${ms(x)} ${words}` };
+    return { x, y: trial.variant + down + scatter(trial, 0.08), trial: trial.number, says: `Run ${trial.number}: ${shortMs(x)} ${words}` };
   });
   const [rest, load] = [lane("at_rest", "at rest", LANE - 0.14), lane("under_load", "under load", LANE + 0.14)];
   rows("delay", path, {
-    show: ms, empty,
+    show: shortMs, empty,
     datasets: path.counted.flatMap((trials, variant) => [dots(variant, rest(trials), { hollow: true }), dots(variant, load(trials))]),
-    figures: (one) => [one.at_rest || one.under_load ? `${or(one.at_rest?.rtt_ms, ms)} → ${or(one.under_load?.rtt_ms, ms)}` : "not measured"],
+    figures: (one) => [one.at_rest || one.under_load ? `${or(one.at_rest?.rtt_ms, shortMs)} → ${or(one.under_load?.rtt_ms, shortMs)}` : "not measured"],
   });
 }
 

@@ -1,7 +1,8 @@
 // The figures of an experiment: by path, by variant, and as a heat map.
-import { element, refill } from "../dom.js";
+import { byId, element, refill } from "../dom.js";
+import { percent, rate, short, shortMs, whole } from "../numbers.js";
 import { keyOf } from "./looks.js";
-import { byId, factorName, interval, known, ms, NONE, or, pathName, percent, rate, short, table, whole } from "./words.js";
+import { NONE, factorName, interval, known, namedTable, or, pathName } from "./words.js";
 
 const STANDINGS = { best: "★ Best", tied: "= Tied", behind: "Behind", undecided: "Undecided", unmeasured: "Not measured" };
 const SHADES = 6;
@@ -39,11 +40,11 @@ export function drawVariants(path) {
     ...(udp ? [or(one.udp_loss_percent, percent)] : []),
   ];
   const heads = ["Variant", "Standing", "Runs that count", "Median throughput (interval)", "Confidence", leader && `Lead of ${leader.label}`, "Retransmits a run", udp && "UDP loss"];
-  refill(byId("variants"), table(heads.filter(Boolean), path.variants.map(row)));
+  refill(byId("variants"), namedTable(heads.filter(Boolean), path.variants.map(row)));
 
   const both = (one, field, show) => `${or(one.at_rest?.[field], show)} → ${or(one.under_load?.[field], show)}`;
-  const harm = (one) => [keyOf(one.variant, one.label), both(one, "rtt_ms", ms), or(one.added_delay_ms?.value, signed(ms)), both(one, "loss_percent", percent), both(one, "sent", whole)];
-  refill(byId("harm"), table(["Variant", "Round trip", "Added", "Loss", "Pings"], path.variants.map(harm)));
+  const harm = (one) => [keyOf(one.variant, one.label), both(one, "rtt_ms", shortMs), or(one.added_delay_ms?.value, signed(shortMs)), both(one, "loss_percent", percent), both(one, "sent", whole)];
+  refill(byId("harm"), namedTable(["Variant", "Round trip", "Added", "Loss", "Pings"], path.variants.map(harm)));
 }
 
 export function drawPaths({ paths }, chosen) {
@@ -53,7 +54,7 @@ export function drawPaths({ paths }, chosen) {
     ...columns.map(({ variant }) => path.variants[variant]).map((one) => `${or(one.throughput_bps?.value, rate)}${one.standing === "best" ? " ★" : ""}`),
     element("div", { class: "prose" }, path.verdict.headline),
   ];
-  refill(byId("path-table"), table(["Path", ...columns.map(({ variant, label }) => keyOf(variant, label)), "Verdict"], paths.map(row)));
+  refill(byId("path-table"), namedTable(["Path", ...columns.map(({ variant, label }) => keyOf(variant, label)), "Verdict"], paths.map(row)));
 }
 
 export function drawHeatMap({ heat_map: map, variants, window }) {

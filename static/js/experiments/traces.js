@@ -1,13 +1,14 @@
 // An experiment over time: within a run, by the second, and from run to run.
 import { colour, faded } from "../colours.js";
-import { element, refill } from "../dom.js";
+import { byId, element, refill } from "../dom.js";
+import { rate, short, shortMs, volume } from "../numbers.js";
 import { clockTime } from "../time.js";
 import { axis, crosses, dots, draw } from "./charts.js";
 import { keyOf, lookOf } from "./looks.js";
-import { byId, known, ms, rate, short, volume } from "./words.js";
+import { known } from "./words.js";
 
 const MEASURES = {
-  throughput_bps: ["Throughput", rate], window_bytes: ["Congestion window, over all streams", volume], rtt_ms: ["Round trip, as TCP saw it", ms], retransmits: ["Retransmits", short],
+  throughput_bps: ["Throughput", rate], window_bytes: ["Congestion window, over all streams", volume], rtt_ms: ["Round trip, as TCP saw it", shortMs], retransmits: ["Retransmits", short],
 };
 const MOST_AT_FIRST = 4;
 const MOST_FAINT_LINES = 60;

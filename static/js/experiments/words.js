@@ -1,8 +1,8 @@
 // How the experiment pages write numbers, paths and states.
-import { element } from "../dom.js";
+import { element, table } from "../dom.js";
+import { whole } from "../numbers.js";
 import { lasting, plural } from "../time.js";
 
-const THREE_DIGITS = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
 const STATUSES = {
   running: ["▶\uFE0E Running", "maintenance"], paused: ["‖ Paused", "warning"], done: ["Finished", ""], stopped: ["■ Stopped", "stale"], failed: ["? Failed", "failed"],
 };
@@ -12,21 +12,7 @@ export const FACTOR_NAMES = {
 };
 export const NONE = "–";
 
-export const byId = (id) => document.getElementById(id);
 export const known = (value) => value !== null && value !== undefined;
-export const short = (value) => THREE_DIGITS.format(value);
-// Halves go to the even side, as in the server's sentences.
-export const whole = (value) => value.toLocaleString("en", { maximumFractionDigits: 0, roundingMode: "halfEven" });
-export const ms = (value) => `${short(value)} ms`;
-export const percent = (value) => `${short(value)}%`;
-
-function scaled(value, base, units) {
-  const step = Math.max(0, Math.min(units.length - 1, Math.floor(Math.log(Math.abs(value) * 1.0005) / Math.log(base))));
-  return `${short(value / base ** step)} ${units[step]}`;
-}
-export const rate = (bps) => (bps ? scaled(bps, 1000, ["bit/s", "kbit/s", "Mbit/s", "Gbit/s", "Tbit/s"]) : "0");
-export const volume = (bytes) => scaled(bytes, 1000, ["B", "kB", "MB", "GB", "TB", "PB"]);
-export const buffer = (bytes) => scaled(bytes, 1024, ["B", "KiB", "MiB", "GiB"]);
 export const seconds = (count) => lasting(0, 1000 * count);
 export const or = (value, show) => (known(value) ? show(value) : NONE);
 
@@ -56,7 +42,4 @@ export function interval({ low, high }, show) {
   return `${from.split(" ")[1] === to.split(" ")[1] ? from.split(" ")[0] : from} to ${to}`;
 }
 
-export function table(heads, rows) {
-  const line = ([first, ...rest]) => element("tr", {}, element("th", { scope: "row" }, first), rest.map((cell) => element("td", {}, cell)));
-  return element("table", { class: "list" }, element("thead", {}, element("tr", {}, heads.map((head) => element("th", { scope: "col" }, head)))), element("tbody", {}, rows.map(line)));
-}
+export const namedTable = (headings, rows) => table(headings, rows, { named: true });

@@ -1,5 +1,5 @@
 // The faults that are open, and those that have ended.
-import { element, refill } from "../dom.js";
+import { byId, element, refill } from "../dom.js";
 import { poll } from "../poll.js";
 import { lasting, plural } from "../time.js";
 import { topologyUrl } from "../topology/words.js";
@@ -7,7 +7,6 @@ import { causeName, findingMark, notLooking, span, sureness } from "./words.js";
 
 const PAGE = 50;
 const MOST_PLACES = 3;
-const byId = (id) => document.getElementById(id);
 const before = new URLSearchParams(location.search).get("before")?.match(/^\d{1,15}$/)?.[0];
 
 // The steps into one address are one link, as in the summary.

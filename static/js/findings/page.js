@@ -1,7 +1,7 @@
 // One finding: where, why, how sure, and what to do next.
 import { isoTime, withQuery } from "../boards/view.js";
-import { element, firstData, refill } from "../dom.js";
-import { incidentRow } from "../incident-list.js";
+import { byId, element, fact, firstData, refill } from "../dom.js";
+import { incidentRow } from "../incidents/list.js";
 import { getJson, poll } from "../poll.js";
 import { topTable } from "../routers/tables.js";
 import { lasting, moment, plural } from "../time.js";
@@ -17,7 +17,6 @@ const FIRST_PATHS = 36;
 const MORE_PATHS = 500;
 
 const { id } = firstData();
-const byId = (name) => document.getElementById(name);
 const mapUrl = (choice) => topologyUrl({ finding: id, ...choice });
 const map = new NetworkMap(byId("map"), "The suspects and the links round them", mapUrl);
 let [finding, graph, listed] = [null, null, FIRST_PATHS];
@@ -33,7 +32,6 @@ function pairUrl([source, dest]) {
 
 function drawFacts() {
   const { state, cause, since, until, opened, closed, confidence, pairs, merged_into: into, may_be_older: older } = finding;
-  const fact = (name, ...value) => element("div", {}, element("dt", {}, name), element("dd", {}, ...value));
   const end = until ?? closed;
   const age = older ? "or earlier" : since && (end ? `lasted ${lasting(since, end)}` : `${lasting(since)} ago`);
   refill(byId("summary"), findingMark(finding), element("span", {}, finding.summary));

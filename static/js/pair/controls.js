@@ -1,10 +1,10 @@
 // The row of controls: range, pan and zoom, address family and time zone.
-import { element, refill } from "../dom.js";
+import { byId, element, query, refill } from "../dom.js";
 import { showError } from "../forms.js";
 import { fromField, period, toField } from "./format.js";
 import { zoomIn } from "./gestures.js";
 import { graphs } from "./graphs.js";
-import { FAMILIES, NO_RANGE, byId, compareUrl, family, go, isLive, iso, link, move, query, rangeQuery, zone } from "./view.js";
+import { FAMILIES, NO_RANGE, compareUrl, family, go, isLive, iso, link, move, rangeQuery, zone } from "./view.js";
 
 const RANGES = { "1h": "Hour", "6h": "6 hours", "1d": "Day", "7d": "Week", "30d": "Month", "1y": "Year" };
 const MOVES = { earlier: () => move(graphs.span, -0.5), later: () => move(graphs.span, 0.5), out: () => move(graphs.span, 0, 2), in: zoomIn };

@@ -1,9 +1,9 @@
 // The pair's findings, open or in the range shown, and its place in the topology.
-import { element, refill } from "../dom.js";
+import { byId, element, query, refill } from "../dom.js";
 import { findingMark } from "../findings/words.js";
 import { topologyUrl } from "../topology/words.js";
 import { period } from "./format.js";
-import { byId, isLive, query, zone } from "./view.js";
+import { isLive, zone } from "./view.js";
 
 export function drawFindings(open, inRange, lead) {
   const every = [...open, ...inRange.filter(({ id, closed }) => closed && !open.some((one) => one.id === id))];

@@ -1,6 +1,7 @@
 // Pointer, touch and keyboard on the stack of graphs.
+import { byId } from "../dom.js";
 import { graphs } from "./graphs.js";
-import { byId, go, move, spanLink } from "./view.js";
+import { go, move, spanLink } from "./view.js";
 
 const DRAG_PX = 8;
 const stack = byId("graphs");

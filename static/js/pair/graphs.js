@@ -1,12 +1,12 @@
 // The stack of graphs on one time axis, with its shared cursor and selection.
-import { element, refill } from "../dom.js";
+import { byId, element, refill } from "../dom.js";
 import { timeTicks } from "../ticks.js";
 import { period, stamp } from "./format.js";
 import { drawStrip, marksNear, shadesOf } from "./marks.js";
 import { graphsOf, place, pointNear } from "./measures.js";
-import { Panel, margins } from "./panel.js";
+import { margins, Panel } from "./panel.js";
 import { pointLink } from "./point.js";
-import { byId, go, ofFamily, zone } from "./view.js";
+import { go, ofFamily, zone } from "./view.js";
 
 const NEAR_PX = 6;
 const stack = byId("graphs");

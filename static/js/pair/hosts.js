@@ -1,8 +1,7 @@
 // Whether the measurement is sound: each host's contact, interface and clock.
-import { element, refill } from "../dom.js";
+import { byId, element, refill } from "../dom.js";
 import { ms, rate } from "../numbers.js";
 import { lasting } from "../time.js";
-import { byId } from "./view.js";
 
 const trouble = (text, state = "warning") => element("span", { class: `badge ${state}` }, text);
 const unknown = () => element("span", { class: "muted" }, "unknown");

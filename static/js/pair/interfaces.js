@@ -1,10 +1,10 @@
 // The routers' interfaces that each direction passes: as they are, or were at the end of the range.
-import { element, refill } from "../dom.js";
+import { byId, element, refill } from "../dom.js";
 import { getJson } from "../poll.js";
 import { endsTable } from "../routers/tables.js";
 import { stamp } from "./format.js";
 import { strokeName } from "./palette.js";
-import { api, byId, isLive, ofFamily } from "./view.js";
+import { api, isLive, ofFamily } from "./view.js";
 
 let latest = 0;
 

@@ -1,8 +1,8 @@
 // What happened in the range: a strip above the graphs, shades on them, and a list.
 import { colour, faded } from "../colours.js";
-import { element, refill } from "../dom.js";
+import { byId, element, query, refill } from "../dom.js";
 import { period } from "./format.js";
-import { byId, link, query, spanLink } from "./view.js";
+import { link, spanLink } from "./view.js";
 
 export const KINDS = {
   incident: { word: "Incident", sign: "!" },

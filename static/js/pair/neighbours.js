@@ -1,8 +1,8 @@
 // Who else suffers: for each host and link, the other bad pairs that share it and the good ones that clear it.
-import { element, mark, pairUrl, refill } from "../dom.js";
+import { byId, element, mark, pairUrl, refill } from "../dom.js";
 import { getJson } from "../poll.js";
 import { tallyOf, topologyUrl } from "../topology/words.js";
-import { api, byId } from "./view.js";
+import { api } from "./view.js";
 
 const REFRESH_MS = 60_000;
 const BADGES = { suspect: ["warning", "suspect"], cleared: ["cleared", "✓ cleared"], partly: ["", "partly cleared"], alone: ["", "only this path"] };

@@ -1,8 +1,9 @@
 // Leaving a note at a time on the graphs.
+import { byId } from "../dom.js";
 import { callApi, showError } from "../forms.js";
 import { fromField, toField } from "./format.js";
 import { openedAt } from "./point.js";
-import { api, byId, zone } from "./view.js";
+import { api, zone } from "./view.js";
 
 // `usualTime` is where a note goes unless a point is open; `changed` is called after one is added or removed.
 export function offerNotes(usualTime, changed) {

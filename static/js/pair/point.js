@@ -1,9 +1,9 @@
 // A point of a graph, opened: its run, or the list of runs that it stands for.
-import { element } from "../dom.js";
+import { byId, element, query } from "../dom.js";
 import { getJson } from "../poll.js";
 import { duration, period, stamp } from "./format.js";
 import { forgetCharts, headline, resultView } from "./result.js";
-import { byId, compareUrl, first, go, link, query, spanLink, zone } from "./view.js";
+import { compareUrl, first, go, link, spanLink, zone } from "./view.js";
 
 const MOST_LISTED = 200;
 const dialog = byId("point-dialog");

@@ -1,10 +1,10 @@
 // The last runs, each beside what the models gave for the path as it was then.
 import { colour, faded } from "../colours.js";
-import { element, refill } from "../dom.js";
+import { byId, element, refill } from "../dom.js";
 import { percent, rate } from "../numbers.js";
 import { timeTicks } from "../ticks.js";
 import { stamp } from "./format.js";
-import { byId, zone } from "./view.js";
+import { zone } from "./view.js";
 
 const box = byId("whatif-runs");
 let chart = null;

@@ -1,10 +1,10 @@
 // "Test now": books a run, shows its progress, and then its result.
-import { element } from "../dom.js";
+import { byId, element } from "../dom.js";
 import { callApi, showError } from "../forms.js";
 import { getJson } from "../poll.js";
 import { stamp } from "./format.js";
 import { forgetCharts, resultView } from "./result.js";
-import { byId, first } from "./view.js";
+import { first } from "./view.js";
 
 const FOLLOW_MS = 700;
 const MOST_MISSES = 20;

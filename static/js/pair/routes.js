@@ -1,10 +1,10 @@
 // Routes each way, hop by hop: as they were at the end of the range, or before and after a change.
-import { element, refill } from "../dom.js";
+import { byId, element, query, refill } from "../dom.js";
 import { ms } from "../numbers.js";
 import { getJson } from "../poll.js";
 import { stamp } from "./format.js";
 import { strokeName } from "./palette.js";
-import { api, byId, isLive, link, ofFamily, query } from "./view.js";
+import { api, isLive, link, ofFamily } from "./view.js";
 
 let latest = 0;
 let names = {}; // what people call the hops of the routes shown

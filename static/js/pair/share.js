@@ -1,8 +1,8 @@
 // The range as a fixed link, as files, and as text for a ticket.
-import { element } from "../dom.js";
+import { byId, element } from "../dom.js";
 import { graphs } from "./graphs.js";
 import { pictureOf } from "./picture.js";
-import { NO_RANGE, api, byId, family, first, iso, link, FAMILIES } from "./view.js";
+import { FAMILIES, NO_RANGE, api, family, first, iso, link } from "./view.js";
 
 const fixedRange = () => ({ start: iso(graphs.span.start - 500), end: iso(graphs.span.end + 499) });
 

@@ -1,7 +1,7 @@
 // Why the cell has its colour, and how every other grid stands, each way.
-import { STATES, element, mark, refill, worstFirst } from "../dom.js";
+import { STATES, byId, element, mark, query, refill, worstFirst } from "../dom.js";
 import { period } from "./format.js";
-import { byId, inFamily, isLive, ofFamily, query, zone } from "./view.js";
+import { inFamily, isLive, ofFamily, zone } from "./view.js";
 
 // The cell that was clicked, or its twin in the family shown, or else the worst.
 export function leadOf(cells) {

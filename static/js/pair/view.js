@@ -1,9 +1,7 @@
 // What the page shows, all of which is in its URL.
-import { firstData } from "../dom.js";
+import { firstData, query } from "../dom.js";
 
 export const first = firstData();
-export const byId = (id) => document.getElementById(id);
-export const query = () => new URLSearchParams(location.search);
 export const isLive = () => !query().has("end");
 export const iso = (ms) => new Date(Math.round(ms / 1000) * 1000).toISOString().replace(".000", "");
 export const NO_RANGE = { range: null, start: null, end: null, open: null };

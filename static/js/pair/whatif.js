@@ -1,10 +1,10 @@
 // What TCP should reach: a form filled from the path's measurements. Edits live in the URL, as if-FIELD.
-import { element, refill } from "../dom.js";
+import { byId, element, query, refill } from "../dom.js";
 import { rate } from "../numbers.js";
 import { getJson } from "../poll.js";
 import { stamp } from "./format.js";
 import { drawResiduals } from "./residuals.js";
-import { api, byId, family, go, isLive, link, query, zone } from "./view.js";
+import { api, family, go, isLive, link, zone } from "./view.js";
 
 const REFRESH_MS = 60_000;
 const form = byId("whatif-form");

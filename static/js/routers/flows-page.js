@@ -1,11 +1,11 @@
 // One router's flows: who, what and where over a range, and how large they are.
 import { withQuery } from "../boards/view.js";
 import { colour, faded } from "../colours.js";
-import { element, firstData, mark, refill } from "../dom.js";
-import { bytes, rate, short, whole } from "../numbers.js";
+import { byId, element, fact, firstData, mark, query, refill } from "../dom.js";
+import { rate, short, volume, whole } from "../numbers.js";
 import { poll } from "../poll.js";
 import { lasting, moment, plural } from "../time.js";
-import { axis, choices, drawRanges, here, isLive, line, overTime, plot, query, rangeQuery, series } from "./graph.js";
+import { axis, choices, drawRanges, here, isLive, line, overTime, plot, rangeQuery, series } from "./graph.js";
 import { topTable } from "./tables.js";
 
 const REFRESH_MS = 20000;
@@ -15,7 +15,6 @@ const TABLES = {
 };
 const WAYS = { all: "All", in: "In", out: "Out", other: "Neither" };
 const DROPS = { malformed: "malformed", unknown_version: "of an unknown version", no_template: "with flows whose template had not come", unlisted: "from addresses that are not listed", overrun: "past a limit or a full buffer" };
-const byId = (id) => document.getElementById(id);
 const asked = (key) => query().get(key);
 const url = (more) => withQuery(`/api/v1/flows/${encodeURIComponent(firstData().router)}`, { ...rangeQuery(), way: asked("way"), by: asked("by"), interface: asked("interface"), ...more });
 let answer = null;
@@ -32,15 +31,14 @@ function drawControls({ router, interfaces, graphed }) {
   byId("interface").hidden = !listed.length;
 }
 
-function drawFacts({ router, bytes: volume, ways, flows, packets, collector, problems, listened_s: listenedS, start, end }) {
-  const fact = (name, ...value) => element("div", {}, element("dt", {}, name), element("dd", {}, ...value));
+function drawFacts({ router, bytes: total, ways, flows, packets, collector, problems, listened_s: listenedS, start, end }) {
   const dropped = (counts) => Object.entries(counts).map(([why, count]) => `${whole(count)} ${DROPS[why]}`).join(", ");
   const strangers = Object.keys(collector.unlisted).join(", ");
   const isPartial = listenedS < (0.9 * (Date.parse(end) - Date.parse(start))) / 1000;
   refill(
     byId("facts"),
     fact("Now", mark(router.state), router.reason),
-    fact("Volume", volume === null ? "Not known" : bytes(volume), ways && router.has_inside ? element("span", { class: "muted" }, `in all: ${bytes(ways.in)} in, ${bytes(ways.out)} out`) : null),
+    fact("Volume", total === null ? "Not known" : volume(total), ways && router.has_inside ? element("span", { class: "muted" }, `in all: ${volume(ways.in)} in, ${volume(ways.out)} out`) : null),
     fact("Flows", whole(flows)),
     isPartial ? fact("Collected for", `${lasting(0, 1000 * listenedS)} of this range`) : null,
     fact("Export packets", `${whole(packets.accepted)} read`, dropped(packets.dropped) ? element("strong", {}, `dropped: ${dropped(packets.dropped)}`) : null),
@@ -59,12 +57,12 @@ function drawTraffic({ points, step_s: stepS, graphed: { keys } }) {
 function drawSizes({ sizes, flows, power_law: law }) {
   byId("sizes").parentNode.hidden = !flows;
   byId("law").textContent = !law ? "Too few flows, or sizes too alike, to fit a power law."
-    : `${law.fits ? "From" : "A power law fits poorly. At best, from"} ${bytes(law.from_bytes)} up (${plural(law.flows, "flow")}), the density falls as size to the power −${law.exponent.toFixed(2)} ± ${law.error.toFixed(2)}. The largest gap between the two is ${short(100 * law.gap)}% of those flows.`;
+    : `${law.fits ? "From" : "A power law fits poorly. At best, from"} ${volume(law.from_bytes)} up (${plural(law.flows, "flow")}), the density falls as size to the power −${law.exponent.toFixed(2)} ± ${law.error.toFixed(2)}. The largest gap between the two is ${short(100 * law.gap)}% of those flows.`;
   const measured = sizes.map(({ from_bytes: x }, at) => ({ x, y: sizes.slice(at).reduce((sum, bin) => sum + bin.flows, 0) }));
   const fitted = law ? measured.map(({ x }) => ({ x, y: x < law.from_bytes ? null : law.flows * (x / law.from_bytes) ** (1 - law.exponent) })) : [];
   const tens = (show, text) => axis((value) => show(value), { type: "logarithmic", title: { display: true, text, color: colour("--muted") }, afterBuildTicks: (scale) => (scale.ticks = scale.ticks.filter(({ value }) => Math.abs(Math.log10(value) - Math.round(Math.log10(value))) < 1e-9)) }, { maxTicksLimit: 12 });
   const datasets = [line("Measured", measured, colour("--forward"), { showLine: false, pointRadius: 3.5 }), ...(law ? [line("Power law", fitted, colour("--back"), { borderDash: [6, 3] })] : [])];
-  plot(byId("sizes"), datasets, { x: tens(bytes, "Size"), y: { ...tens(whole, "Flows at least as large"), min: 0.8 } }, { title: ([{ parsed }]) => `${bytes(parsed.x)} or more`, label: ({ dataset, parsed }) => `${dataset.label}: ${whole(parsed.y)}` });
+  plot(byId("sizes"), datasets, { x: tens(volume, "Size"), y: { ...tens(whole, "Flows at least as large"), min: 0.8 } }, { title: ([{ parsed }]) => `${volume(parsed.x)} or more`, label: ({ dataset, parsed }) => `${dataset.label}: ${whole(parsed.y)}` });
 }
 
 function draw() {

@@ -1,13 +1,12 @@
 // Graphs over time, and the choice of their range. Chart is a global, from static/vendor.
 import { withQuery } from "../boards/view.js";
 import { colour, faded } from "../colours.js";
-import { element, refill } from "../dom.js";
+import { element, query, refill } from "../dom.js";
 import { timeTicks } from "../ticks.js";
 import { moment } from "../time.js";
 
 const RANGES = ["15m", "1h", "6h", "1d", "7d", "30d", "1y"];
 
-export const query = () => new URLSearchParams(location.search);
 export const here = (changes) => withQuery(location.pathname, changes, location.search);
 export const isLive = () => !query().has("end");
 export const rangeQuery = () => Object.fromEntries(["range", "start", "end"].map((key) => [key, query().get(key)]));

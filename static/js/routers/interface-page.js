@@ -1,7 +1,7 @@
 // One interface: its state now, and its traffic, errors and discards over time.
 import { withQuery } from "../boards/view.js";
 import { colour, faded } from "../colours.js";
-import { element, firstData, mark, refill } from "../dom.js";
+import { byId, element, fact, firstData, mark, refill } from "../dom.js";
 import { rate, whole } from "../numbers.js";
 import { poll } from "../poll.js";
 import { lasting } from "../time.js";
@@ -9,12 +9,10 @@ import { drawRanges, line, overTime, rangeQuery, series } from "./graph.js";
 
 const REFRESH_MS = 10000;
 const WAYS = { in: ["In", "--forward", []], out: ["Out", "--back", [6, 3]] };
-const byId = (id) => document.getElementById(id);
 const url = (more) => withQuery(`/api/v1/interfaces/${firstData().id}`, { ...rangeQuery(), ...more });
 let answer = null;
 
 function drawFacts({ interface: one, index, has_flows: hasFlows }) {
-  const fact = (name, ...value) => element("div", {}, element("dt", {}, name), element("dd", {}, ...value));
   const limits = ({ warning, critical }) => [warning, critical].map((limit) => (limit === null ? "none" : `${limit}%`)).join(" and ");
   const flows = (way, key) => element("a", { href: withQuery("/flows", { router: one.router, interface: `${key}/${index}`, ...rangeQuery() }) }, way);
   refill(

@@ -1,14 +1,13 @@
 // Every polled interface, the worst and then the fullest first.
-import { STATES, element, mark, refill, worstFirst } from "../dom.js";
+import { STATES, byId, element, mark, query, refill, worstFirst } from "../dom.js";
 import { rate } from "../numbers.js";
 import { poll } from "../poll.js";
 import { plural } from "../time.js";
-import { here, query } from "./graph.js";
-import { badCell, cell, loadCell, nameCell, table } from "./tables.js";
+import { here } from "./graph.js";
+import { badCell, loadCell, nameCell, scrolling } from "./tables.js";
 
 const PAGE = 200;
 const REFRESH_MS = 10000;
-const byId = (id) => document.getElementById(id);
 let [answer, listed] = [null, PAGE];
 
 const fullness = (one) => Math.max(one.in?.utilisation ?? 0, one.out?.utilisation ?? 0);
@@ -17,7 +16,7 @@ const isUnused = ({ state }) => state === "pending";
 function row(one) {
   const loads = [one.in, one.out];
   const about = element("span", { class: "muted" }, one.addresses.slice(0, 2).join(" "));
-  return element("tr", {}, nameCell(one, `${one.router} ${one.name}`, one.alias), cell(one.speed_bps ? rate(one.speed_bps) : "Not known"), loads.map(loadCell), badCell(loads, "errors"), badCell(loads, "discards"), cell(about));
+  return [nameCell(one, `${one.router} ${one.name}`, one.alias), one.speed_bps ? rate(one.speed_bps) : "Not known", ...loads.map(loadCell), badCell(loads, "errors"), badCell(loads, "discards"), about];
 }
 
 function draw() {
@@ -28,7 +27,7 @@ function draw() {
   byId("count").textContent = `${plural(answer.interfaces.length, "interface")} of ${plural(answer.routers.length, "router")}`;
   byId("unheard").parentNode.hidden = !unheard.length;
   refill(byId("unheard"), unheard.map(({ name, state, reason }) => element("li", {}, mark(state), element("span", {}, element("strong", {}, name), `: ${reason}.`))));
-  refill(byId("list"), shown.length ? table(["Interface", "Speed", "In", "Out", "Errors", "Discards", "Addresses"], shown.slice(0, listed).map(row), "interfaces") : element("p", { class: "muted" }, answer.interfaces.length ? "None matches." : "None is known yet."));
+  refill(byId("list"), shown.length ? scrolling(["Interface", "Speed", "In", "Out", "Errors", "Discards", "Addresses"], shown.slice(0, listed).map(row), "interfaces") : element("p", { class: "muted" }, answer.interfaces.length ? "None matches." : "None is known yet."));
   byId("more").hidden = shown.length <= listed;
 }
 

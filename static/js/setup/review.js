@@ -1,5 +1,5 @@
 // Every change to the mesh is shown as `meshglass plan` would show it, and is applied only as it was shown.
-import { element, mark } from "../dom.js";
+import { element, mark, table } from "../dom.js";
 import { showError } from "../forms.js";
 
 const MOST_LINES = 400;
@@ -37,11 +37,8 @@ function refuse(form, { error, field, line }) {
   input.scrollTop = (line - 5) * parseFloat(getComputedStyle(input).lineHeight);
 }
 
-function table(title, [heads, ...rows]) {
-  const row = ([name, ...cells]) => element("tr", {}, element("th", { scope: "row" }, name), cells.map((cell) => element("td", { class: "nowrap" }, cell)));
-  const head = element("thead", {}, element("tr", {}, heads.map((text) => element("th", { scope: "col" }, text))));
-  const list = element("table", { class: "list" }, head, element("tbody", {}, rows.map(row)));
-  return rows.length ? element("div", { class: "scroll", tabindex: "0", role: "group", "aria-label": title }, list) : null;
+function titledTable(title, [heads, ...rows]) {
+  return rows.length ? element("div", { class: "scroll", tabindex: "0", role: "group", "aria-label": title }, table(heads, rows, { named: true, style: "unbroken" })) : null;
 }
 
 function difference(lines) {
@@ -58,8 +55,8 @@ function draw({ changes, warnings, diff, plan }, actions) {
     actions,
     element("h2", {}, "The mesh afterwards"),
     element("p", { class: "muted" }, `${plan.disk}.`),
-    element("div", { class: "halves" }, table("Tests", plan.tests), table("Load on each host", plan.hosts)),
-    table("Grids", plan.grids),
+    element("div", { class: "halves" }, titledTable("Tests", plan.tests), titledTable("Load on each host", plan.hosts)),
+    titledTable("Grids", plan.grids),
   ];
   panel.replaceChildren(...parts.filter(Boolean));
   panel.hidden = false;

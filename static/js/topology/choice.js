@@ -1,11 +1,11 @@
 // What is chosen, in words: a line above the map, and the detail below it.
 import { tally } from "../boards/board.js";
 import { pathUrl } from "../boards/view.js";
-import { element, mark, refill } from "../dom.js";
+import { byId, element, mark, refill } from "../dom.js";
 import { endsTable } from "../routers/tables.js";
 import { lasting, plural } from "../time.js";
 import { drawNaming } from "./naming.js";
-import { byId, choiceQuery, choiceUrl } from "./view.js";
+import { choiceQuery, choiceUrl } from "./view.js";
 import { VERDICTS, nodeChoice, tallyOf, verdictMark } from "./words.js";
 
 const MOST_PATHS = 8;

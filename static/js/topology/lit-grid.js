@@ -5,8 +5,8 @@ import { GridData } from "../boards/data.js";
 import { Matrix } from "../boards/matrix.js";
 import { hideTip, refreshTip, showTip } from "../boards/tooltip.js";
 import { gridUrl, isoTime } from "../boards/view.js";
-import { element, refill } from "../dom.js";
-import { byId, opened, sceneUrl } from "./view.js";
+import { byId, element, refill } from "../dom.js";
+import { opened, sceneUrl } from "./view.js";
 
 const LEAST_PITCH = 11;
 const STEEPER_PX = 24; // column names stand steeper here than on a grid's own page

@@ -1,7 +1,6 @@
 // Naming the chosen hop or link. The form is left alone while its choice stands, so that a refresh takes no typing.
-import { element, refill } from "../dom.js";
+import { byId, element, refill } from "../dom.js";
 import { callApi, showError } from "../forms.js";
-import { byId } from "./view.js";
 
 const form = byId("naming");
 let shown = { key: null };

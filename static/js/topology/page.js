@@ -1,6 +1,6 @@
 // The topology: keeps the map, the grid and the choice in step with the URL and with the server.
 import { withQuery } from "../boards/view.js";
-import { element, refill } from "../dom.js";
+import { byId, element, query, refill } from "../dom.js";
 import { causeName, findingMark, notLooking } from "../findings/words.js";
 import { getJson, poll } from "../poll.js";
 import { moment, plural } from "../time.js";
@@ -9,7 +9,7 @@ import { steer } from "./gestures.js";
 import { drawGrid, withoutGrid } from "./lit-grid.js";
 import { NetworkMap } from "./map.js";
 import { offerNaming } from "./naming.js";
-import { byId, choiceQuery, choiceUrl, query, sceneQuery, sceneUrl } from "./view.js";
+import { choiceQuery, choiceUrl, sceneQuery, sceneUrl } from "./view.js";
 import { indexed, nodeChoice, topologyUrl } from "./words.js";
 
 const REFRESH_MS = 8000;

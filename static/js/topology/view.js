@@ -1,11 +1,10 @@
 // What the topology shows, all of which is in its URL.
+import { query } from "../dom.js";
 import { topologyUrl } from "./words.js";
 
 const CHOICES = ["link", "hop", "host", "site", "source", "dest"];
 const SCENE = ["finding", "grid", "ip", "at", "interfaces"];
 
-export const byId = (id) => document.getElementById(id);
-export const query = () => new URLSearchParams(location.search);
 const some = (names) => Object.fromEntries([...query()].filter(([name, value]) => value && names.includes(name)));
 export const sceneQuery = () => some(SCENE);
 export const choiceQuery = () => some(CHOICES);
