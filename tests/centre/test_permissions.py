@@ -84,7 +84,9 @@ def test_operators_run_tests_and_administer_nothing(centre):
 def test_an_agents_token_only_reports_and_checks_in(centre, settings):
     settings.PRIVATE = True
 
-    assert not_refused(centre.agent("a"), routes(), 403) == {CHECK_IN, ("POST", "/api/v1/results")}
+    reports = {("POST", f"/api/v1/{what}") for what in ("results", "readings")}
+
+    assert not_refused(centre.agent("a"), routes(), 403) == {CHECK_IN, *reports}
 
 
 def test_a_private_site_has_no_open_route(centre, settings):
@@ -106,7 +108,7 @@ def test_a_private_sites_pages_are_closed_to_every_method(centre, settings):
         if centre.anyone.generic(method, page).status_code not in (401, 403, 405)
     }
 
-    assert answered == {("GET", "/healthz"), ("GET", "/login"), ("POST", "/logout")}
+    assert answered == {("GET", "/healthz"), ("GET", "/directory.json"), ("GET", "/login"), ("POST", "/logout")}
 
 
 @pytest.mark.parametrize("scope", ["read", "operate", "ingest", "administer"])

@@ -51,7 +51,8 @@ def test_no_task_fails_or_does_anything_twice(scratch, monkeypatch):
     monkeypatch.setattr(broker, "send_order", lambda host, order: orders.append((host.name, order.run)))
 
     with time_machine.travel(backup.manifest.made, tick=False) as clock, Hook() as hook:
-        Channel.objects.update(settings=Channel.objects.get().settings | {"url": hook.url})
+        webhook = Channel.objects.filter(name="noc")
+        webhook.update(settings=webhook.get().settings | {"url": hook.url})
         for pause_s in (18, 600):
             clock.shift(pause_s)
             check_all_in()

@@ -25,7 +25,8 @@ from alerts.incidents.models import Incident
 from meshglass.backup import aftermath, archive, load, schema
 from probes.agent.link import Link
 from probes.agent.spool import Spool
-from probes.centre import booking
+from probes.centre import booking, catalog
+from probes.mesh.model import Mesh
 from probes.models import Run
 from probes.storage import rollups
 from tests.centre.archiver import InProcess
@@ -41,6 +42,8 @@ def migrated(request, scratch):
         assert load.load(backup, lambda *_: None) == []
         assert schema.migrations() == backup.manifest.migrations
         load.migrate_forward()
+    # Every version was made at one frozen time, so their revisions look alike.
+    catalog._cached = catalog.Catalog(None, Mesh(), [])
     return SimpleNamespace(folder=request.param, **json.loads((request.param / "expected.json").read_text()))
 
 

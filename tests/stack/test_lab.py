@@ -144,6 +144,12 @@ def test_a_black_hole_takes_large_packets_only_and_says_nothing(running_lab):
     assert "error" not in large.stdout
 
 
+def test_snmpd_and_softflowd_count_what_iperf3_sent(running_lab):
+    """Before any test sends traffic by r4, which the next poll would count."""
+    for counted in lab_routers.measure(running_lab, "30M"):
+        assert counted.share == pytest.approx(1, abs=0.05), counted
+
+
 def test_load_balancing_draws_no_false_path(running_lab):
     true_paths = [["198.51.100.2", "198.51.100.6"], ["198.51.100.10", "198.51.100.14"]]
     do(running_lab, "route", "r1", "r2", "r4")
@@ -156,8 +162,3 @@ def test_load_balancing_draws_no_false_path(running_lab):
         first, *again = (middle_hops(host, "203.0.113.2") for _ in range(3))
         assert first in true_paths
         assert again == [first, first]
-
-
-def test_snmpd_and_softflowd_count_what_iperf3_sent(running_lab):
-    for counted in lab_routers.measure(running_lab, "30M"):
-        assert counted.share == pytest.approx(1, abs=0.05), counted
