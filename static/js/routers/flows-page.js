@@ -11,9 +11,9 @@ import { topTable } from "./tables.js";
 const REFRESH_MS = 20000;
 const TABLES = {
   senders: ["Senders", "Address"], receivers: ["Receivers", "Address"], conversations: ["Conversations", "From → to"], applications: ["Applications", "By port"],
-  protocols: ["Protocols", "Protocol"], source_subnets: ["Sending subnets", "Subnet"], dest_subnets: ["Receiving subnets", "Subnet"],
+  source_subnets: ["Sending subnets", "Subnet"], dest_subnets: ["Receiving subnets", "Subnet"], protocols: ["Protocols", "Protocol"],
 };
-const WAYS = { all: "All", in: "In", out: "Out", other: "Neither" };
+const WAYS = { all: "All", in: "In", out: "Out", other: "Other" };
 const DROPS = { malformed: "malformed", unknown_version: "of an unknown version", no_template: "with flows whose template had not come", unlisted: "from addresses that are not listed", overrun: "past a limit or a full buffer" };
 const asked = (key) => query().get(key);
 const url = (more) => withQuery(`/api/v1/flows/${encodeURIComponent(firstData().router)}`, { ...rangeQuery(), way: asked("way"), by: asked("by"), interface: asked("interface"), ...more });
