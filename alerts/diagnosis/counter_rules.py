@@ -36,13 +36,17 @@ class Gauge:
     @property
     def is_full(self) -> bool:
         """Bursts can overflow a queue while the mean is well below the link's rate."""
-        overflows = self.way == "out" and _is_steady(self.discards) and self._share_above(_BUSY) >= 0.5
+        overflows = self.overflows and self._share_above(_BUSY) >= 0.25
         on_average = self.speed_bps is not None and fmean(self.rates_bps) >= self.speed_bps * _FULL / 100
         return overflows or on_average or self._share_above(_FULL) >= 0.5
 
     @property
     def is_idle(self) -> bool:
-        return self.speed_bps is not None and self._share_above(_BUSY) < 0.5
+        return self.speed_bps is not None and self._share_above(_BUSY) < 0.25 and not _is_steady(self.discards)
+
+    @property
+    def overflows(self) -> bool:
+        return self.way == "out" and _is_steady(self.discards)
 
     @property
     def has_errors(self) -> bool:
@@ -74,10 +78,16 @@ def with_counters(finding: Finding, gauges: Mapping[Link, Sequence[Gauge]]) -> F
         return _congested(_narrowed(finding, on, full), _distinct(full), _distinct(faulty))
     if faulty and finding.cause == "link-loss":
         return _bad_optic(_narrowed(finding, on, faulty), _distinct(faulty))
-    lines = [str(gauge) for gauge in _distinct(on)][:4]
+    every = _distinct(on)
+    lines, overflowing = list(map(str, every[:4])), [x.name for x in every if x.overflows][:2]
+    bursts = [f"{name} discards on output, as when bursts overflow its queue." for name in overflowing]
     if finding.cause == "link-loss":
-        idle = ["So it is not congestion, though no counter shows the fault."] * all(x.is_idle for x in _distinct(on))
-        return replace(finding, evidence=[*finding.evidence, *lines, *idle * all(on.values())])
+        is_idle = all(on.values()) and all(one.is_idle for one in every)
+        idle = ["So it is not congestion, though no counter shows the fault."] * is_idle
+        return replace(finding, evidence=[*finding.evidence, *lines, *idle], against=[*finding.against, *bursts])
+    if bursts or any(one.speed_bps is None for one in every):
+        unknown = [f"How full {x.name} is cannot be told: give its `speed`." for x in every if x.speed_bps is None]
+        return replace(finding, evidence=[*finding.evidence, *lines, *bursts], against=[*finding.against, *unknown[:2]])
     doubt = "No polled interface was full. A shaper, or a switch between the routers, may be slower than they are."
     return replace(finding, against=[*finding.against, doubt, *lines])
 

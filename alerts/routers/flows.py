@@ -31,8 +31,13 @@ def _floor(time: datetime, step_s: float) -> datetime:
     return datetime.fromtimestamp(time.timestamp() // step_s * step_s, UTC)
 
 
-def _fill(row: FlowSum, traffic: Traffic) -> FlowSum:
-    row.accepted, row.traffic = traffic.accepted, msgspec.to_builtins(traffic)
+def _seconds(period: Period) -> float:
+    """With no flows, the link may be idle, or the router or the collector at fault. So that time is in no rate."""
+    return period.seconds if any(period.traffic.sizes) else 0
+
+
+def _with(traffic: Traffic, row: FlowSum) -> FlowSum:
+    row.traffic = msgspec.to_builtins(traffic)
     return row
 
 
@@ -43,7 +48,7 @@ def store(source: str, periods: Collection[Period]) -> int:
     known = set(rows.filter(span=Span.PERIOD, time__in=by_time).values_list("time", flat=True))
     new = [one for time, one in by_time.items() if time not in known]
     FlowSum.objects.bulk_create(
-        _fill(FlowSum(source=source, span=Span.PERIOD, time=x.time, seconds=x.seconds, error=x.error), x.traffic)
+        _with(x.traffic, FlowSum(source=source, span=Span.PERIOD, time=x.time, seconds=_seconds(x), error=x.error))
         for x in new
     )
     within: dict[tuple[int, datetime], list[Period]] = defaultdict(list)
@@ -53,9 +58,9 @@ def store(source: str, periods: Collection[Period]) -> int:
     for (span_s, time), some in within.items():
         row = rows.filter(span=span_s, time=time).first()
         row = row or FlowSum(source=source, span=span_s, time=time, seconds=0, traffic={})
-        row.seconds += sum(one.seconds for one in some)
+        row.seconds += sum(map(_seconds, some))
         row.error = next((one.error for one in some if one.error), row.error)
-        _fill(row, summed([msgspec.convert(row.traffic, Traffic), *(one.traffic for one in some)], MOST_LISTED)).save()
+        _with(summed([msgspec.convert(row.traffic, Traffic), *(one.traffic for one in some)], MOST_LISTED), row).save()
     return len(new)
 
 
@@ -83,18 +88,17 @@ class Range:
     def over_time(
         self, totals: Collection[str], tables: Collection[str], keys: Collection[str]
     ) -> list[dict[str, Any]]:
-        """The rate of these totals together, and of these keys in these tables. A step with no export has no point."""
+        """The rate of these totals together, and of these keys in these tables. A step with no flows has no point."""
         steps: dict[datetime, dict[str, Any]] = {}
         for time, seconds, _, traffic in self.parts():
             moment = time if self.step_s == self.unit_s else _floor(time, self.step_s)
-            step = steps.setdefault(moment, {"seconds": 0, "accepted": 0, "bytes": 0, "keys": Counter()})
+            step = steps.setdefault(moment, {"seconds": 0, "bytes": 0, "keys": Counter()})
             step["seconds"] += seconds
-            step["accepted"] += traffic.accepted
             step["bytes"] += sum(traffic.totals.get(name, 0) for name in totals)
             step["keys"].update({key: sum(traffic.tables.get(x, {}).get(key, 0) for x in tables) for key in keys})
         return [
             {"time": time, "seconds": round(step["seconds"], 3), "bps": step["bytes"] * 8 / step["seconds"]}
             | {"top_bps": [step["keys"][key] * 8 / step["seconds"] for key in keys]}
             for time, step in steps.items()
-            if step["accepted"]
+            if step["seconds"]
         ]

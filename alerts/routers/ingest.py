@@ -97,6 +97,8 @@ def _store_poll(poll: Poll) -> bool:
     same = {"unique_fields": ["router", "name"], "update_fields": [*_DESCRIBED, "seen", "was_up"]}
     known |= {x.name: x for x in Interface.objects.bulk_create(changed, 1000, False, True, **same)}
     Interface.objects.filter(id__in=unchanged, seen__lt=poll.time).update(seen=poll.time)
+    meant = Interface.objects.filter(router=poll.router, name__in=poll.switched_off, seen__lt=poll.time)
+    meant.filter(was_up=True).update(was_up=False)
     stored = counts.store(poll.time, [(known[port.name].id, port.counts) for port in ports if port.counts])
 
     last, is_first = LastPoll.objects.get_or_create(router=poll.router, defaults={"time": poll.time})

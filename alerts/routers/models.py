@@ -44,8 +44,7 @@ class FlowSum(models.Model):
     source = models.TextField()  # a router, or for the packets that were of none, "/" and the collector's host
     span = models.IntegerField(choices=Span)
     time = models.DateTimeField()  # a period's end; an hour's or a day's start
-    seconds = models.FloatField()  # for which the collector listened
-    accepted = models.BigIntegerField()  # export packets
+    seconds = models.FloatField()  # of the periods that had flows
     error = models.TextField(default="")
     traffic = models.JSONField()  # probes.routers.readings.Traffic
 

@@ -16,6 +16,8 @@ from probes.routers.readings import Counts
 from probes.text import unknown
 from probes.units import format_seconds
 
+_MISSED_FOR = timedelta(days=7)
+
 
 class RouterStatus(Struct, frozen=True, kw_only=True):
     name: str
@@ -58,14 +60,19 @@ def last_polls() -> dict[str, LastPoll]:
     return LastPoll.objects.in_bulk()
 
 
+def unlisted_for(interface: Interface, poll: LastPoll | None) -> timedelta:
+    """Zero if its router listed it when it last answered."""
+    return max(timedelta(), poll.answered - interface.seen) if poll and poll.answered else timedelta()
+
+
 def current_interfaces(mesh: Mesh, polls: dict[str, LastPoll]) -> list[Interface]:
-    """Those that their router listed when it last answered."""
+    """With those that have lately vanished unexplained, as the ports of a dead line card do."""
     polled = [name for name, router in mesh.routers.items() if router.snmp and name in polls]
     return [
         one
         for one in Interface.objects.filter(router__in=polled).order_by("router", "index")
-        if one.seen >= (polls[one.router].answered or one.seen)
-        and not mesh.routers[one.router].rule_for(one.name).ignore
+        if unlisted_for(one, polls[one.router]) <= _MISSED_FOR * one.was_up
+        if not mesh.routers[one.router].rule_for(one.name).ignore
     ]
 
 
@@ -147,8 +154,11 @@ def _present(one: Interface, router: Router, poll: LastPoll | None, now: datetim
         return "stale", f"{router.name} is no longer polled"
     if (polling := _polling(router, poll, now))[0] != "ok":
         return polling
-    if poll and poll.answered and one.seen < poll.answered:
-        return "stale", "it is switched off, ignored or gone"
+    if unlisted_for(one, poll):
+        return (
+            "stale",
+            "the router no longer lists it, or it is ignored" if one.was_up else "it is switched off or gone",
+        )
     if not one.up:
         return ("critical", "the link is down") if one.was_up else ("pending", "its link has not been seen up")
     return None

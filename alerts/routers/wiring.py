@@ -9,7 +9,7 @@ from typing import NamedTuple
 from alerts.diagnosis.finding import Link
 from alerts.routers.judge import Way
 from alerts.routers.models import Interface
-from alerts.routers.status import current_interfaces, last_polls
+from alerts.routers.status import current_interfaces, last_polls, unlisted_for
 from probes.addresses import literal
 from probes.mesh.model import Mesh
 
@@ -89,5 +89,6 @@ def wiring_of(mesh: Mesh) -> Wiring:
     polls, kept = last_polls(), _kept
     stamp = {name: poll.rewired for name, poll in polls.items()}
     if kept[0] is not mesh or kept[1] != stamp:
-        _kept = kept = mesh, stamp, Wiring(current_interfaces(mesh, polls))
+        listed = [one for one in current_interfaces(mesh, polls) if not unlisted_for(one, polls[one.router])]
+        _kept = kept = mesh, stamp, Wiring(listed)
     return kept[2]

@@ -52,14 +52,16 @@ def find_exporter(mesh: Mesh, name: str) -> Router:
 
 def _collecting(router: Router, now: datetime) -> tuple[State, str]:
     periods = FlowSum.objects.filter(source=router.name, span=Span.PERIOD).order_by("-time")
-    newest = list(periods.values_list("time", "accepted", "error")[:_QUIET_PERIODS])
+    newest = list(periods.values_list("time", "seconds", "error", "traffic__accepted")[:_QUIET_PERIODS])
     if not newest:
         return "pending", f"{router.agent} has reported nothing of it"
     if (age := now - newest[0][0]) > timedelta(seconds=router.stale_after_s):
         return "stale", f"{router.agent} has reported nothing for {format_seconds(round(age.total_seconds()))}"
     if error := newest[0][2]:
         return "failed", f"on {router.agent}: {error}"
-    if router.flows and not any(accepted for _, accepted, _ in newest):
+    if router.flows and not any(seconds for _, seconds, *_ in newest):
+        if any(accepted for *_, accepted in newest):
+            return "failed", "its exports arrive, but hold no IP flows that can be read"
         sources = " or ".join(router.flows.sources)
         return "stale", f"no usable export from {sources} is reaching UDP port {router.flows.port} of {router.agent}"
     return "ok", f"{router.agent} is receiving its flows"
@@ -107,10 +109,10 @@ def summary(router: Router, choice: Choice, start: datetime, end: datetime, now:
         "start": span.start,
         "end": span.end,
         "step_s": span.step_s,
-        "listened_s": round(sum(seconds for seconds, _ in parts), 3),
+        "covered_s": round(sum(seconds for seconds, _ in parts), 3),
         "problems": list(dict.fromkeys(error for _, error in parts if error))[:5],
-        "bytes": whole if traffic.accepted else None,
-        "ways": {way: traffic.totals.get(way, 0) for way in WAYS} if traffic.accepted else None,
+        "bytes": whole if traffic.sizes else None,
+        "ways": {way: traffic.totals.get(way, 0) for way in WAYS} if traffic.sizes else None,
         "flows": sum(traffic.sizes),
         "packets": {"accepted": traffic.accepted, "dropped": traffic.dropped},
         "collector": {"dropped": strays.dropped, "unlisted": largest(strays.tables.get("unlisted", {}), 10)},

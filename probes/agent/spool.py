@@ -5,7 +5,7 @@ import sqlite3
 import threading
 from collections import deque
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import msgspec
@@ -19,9 +19,11 @@ from probes.routers.readings import Reading
 log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
-MAX_RESULTS, _MAX_READINGS = 1_000_000, 20_000
+MAX_RESULTS = 1_000_000
+_MAX_READINGS_BYTES = 500_000_000
 _MAX_REJECTED = 10_000
 _MAX_IN_MEMORY = 50_000
+_MAX_LARGE = 200  # in place of those two, where rows are so large that the spool is limited in bytes
 _BATCH_RESULTS, _BATCH_BYTES = 2000, 2_000_000
 _MAX_CAPTURES, _CAPTURE_TRIES = 10, 5
 _CAPTURE_IDS = 2**62  # in a batch, a capture's id is above this
@@ -48,9 +50,9 @@ def _as_json(body: bytes) -> bytes:
 class Spool:
     """Safe to share between threads, and to open from several processes."""
 
-    def __init__(self, path: Path, max_results: int = MAX_RESULTS) -> None:
-        self._max_results = max_results
-        self._unwritten: deque[bytes] = deque(maxlen=_MAX_IN_MEMORY)
+    def __init__(self, path: Path, max_results: int = MAX_RESULTS, max_bytes: int | None = None) -> None:
+        self._max_results, self._max_bytes = max_results, max_bytes
+        self._unwritten: deque[bytes] = deque(maxlen=_MAX_LARGE if max_bytes else _MAX_IN_MEMORY)
         self._lock = threading.Lock()
         try:
             self._db = sqlite3.connect(path, timeout=10, check_same_thread=False)
@@ -73,7 +75,7 @@ class Spool:
             try:
                 with self._db:
                     self._db.executemany("INSERT INTO result (body) VALUES (?)", zip(self._unwritten))
-                    dropped = self._trim("result", self._max_results)
+                    dropped = self._trim("result", self._max_results) + self._trim_to_size()
             except sqlite3.Error as error:
                 for _ in range(self._reserve.add(list(self._unwritten))):
                     self._unwritten.popleft()
@@ -120,6 +122,15 @@ class Spool:
         oldest = f"DELETE FROM {table} WHERE id IN (SELECT id FROM {table} ORDER BY id LIMIT ?)"
         return self._db.execute(oldest, [max(0, excess)]).rowcount
 
+    def _trim_to_size(self) -> int:
+        used = "SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, "
+        dropped = 0
+        while self._max_bytes and self._db.execute(f"{used} pragma_page_size").fetchone()[0] > self._max_bytes:
+            if not self._db.execute("DELETE FROM result WHERE id = (SELECT min(id) FROM result)").rowcount:
+                break
+            dropped += 1
+        return dropped
+
     def newest(self) -> dict[int, bytes]:
         """One batch, newest first: after an outage the grid is right before the history is.
 
@@ -130,11 +141,12 @@ class Spool:
         with self._lock:
             if reserved := self._reserve.oldest(_BATCH_RESULTS, _BATCH_BYTES):
                 return {-position: _as_json(body) for position, body in reserved.items()}
-            rows = self._db.execute("SELECT id, body FROM result ORDER BY id DESC LIMIT ?", [_BATCH_RESULTS])
-            for row_id, body in rows.fetchall():
-                if size > _BATCH_BYTES:
-                    break
-                batch[row_id], size = body, size + len(body)
+            newest = "SELECT id, body FROM result ORDER BY id DESC LIMIT ?"
+            with closing(self._db.execute(newest, [_BATCH_RESULTS])) as rows:
+                for row_id, body in rows:
+                    if size > _BATCH_BYTES:
+                        break
+                    batch[row_id], size = body, size + len(body)
             return batch or self._next_capture()
 
     def settle(self, ids: Iterable[int], rejected: Mapping[int, str]) -> None:
@@ -150,7 +162,7 @@ class Spool:
             keep = "INSERT INTO rejected (body, reason) SELECT body, ?2 FROM result WHERE id = ?1"
             self._db.executemany(keep, rejected.items())
             self._db.executemany("DELETE FROM result WHERE id = ?", zip(ids))
-            self._trim("rejected", _MAX_REJECTED)
+            self._trim("rejected", _MAX_LARGE if self._max_bytes else _MAX_REJECTED)
 
     def _settle_reserved(self, until: int, rejected: Mapping[int, str]) -> None:
         with self._lock:
@@ -163,4 +175,4 @@ class Spool:
 
 def readings_spool(data: Path) -> Spool:
     """Routers' counters and flows wait apart from results, which they must never crowd out."""
-    return Spool(data / "routers.sqlite3", _MAX_READINGS)
+    return Spool(data / "routers.sqlite3", max_bytes=_MAX_READINGS_BYTES)

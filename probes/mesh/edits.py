@@ -163,6 +163,8 @@ class MeshFile:
         if section == "hosts":
             if len(self.mesh.hosts) == 1:
                 raise MeshglassError("a mesh needs one host at least. Add another first")
+            if read := [router.name for router in self.mesh.routers.values() if router.agent == name]:
+                raise MeshglassError(f"{name} reads the router {read[0]}. Change its `agent` in the mesh file first")
             self._forget_host(name)
         if section == "tests":
             halves = self._halves(name)

@@ -28,6 +28,7 @@ class Snapshot:
     taken_s: float  # on the host's monotonic clock
     uptime_ticks: int
     interfaces: dict[str, Counted] = field(default_factory=dict)  # by name, since a reboot may change indexes
+    switched_off: tuple[str, ...] = ()
 
 
 class _Gap(Exception):

@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from datetime import datetime
 
 from probes.mesh.routers import Router
-from probes.routers import counters, snmp
+from probes.routers import counters, mibs
 from probes.routers.counters import Snapshot
 from probes.routers.credentials import Credentials, PollError, credentials_for
 from probes.routers.readings import Poll
@@ -50,8 +50,8 @@ class Poller:
         """A failed poll loses nothing: the next one counts from the last that succeeded."""
         began, key = self._now(), (router.name, router.address, router.snmp_port)
         try:
-            taken = snmp.snapshot(router, credentials_for(router.address, self._secrets))
+            taken = mibs.snapshot(router, credentials_for(router.address, self._secrets))
         except PollError as error:
             return Poll(router=router.name, time=began, error=str(error))
         interfaces, self._last[key] = counters.between(self._last.get(key), taken), taken
-        return Poll(router=router.name, time=began, interfaces=interfaces)
+        return Poll(router=router.name, time=began, interfaces=interfaces, switched_off=taken.switched_off)

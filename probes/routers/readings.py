@@ -50,6 +50,7 @@ class Poll(Struct, frozen=True, kw_only=True, omit_defaults=True, tag="poll", ta
     time: Time
     error: Line = ""
     interfaces: Annotated[tuple[Port, ...], Meta(max_length=MAX_INTERFACES)] = ()
+    switched_off: Annotated[tuple[Name, ...], Meta(max_length=MAX_INTERFACES)] = ()
 
 
 class Traffic(Struct, omit_defaults=True):

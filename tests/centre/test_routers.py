@@ -136,6 +136,19 @@ def test_missing_polls_are_never_ok_and_a_failed_poll_is_no_fault_of_the_network
     assert seen() == ("critical", True, 503)
 
 
+def test_an_interface_that_vanishes_is_missed_unless_it_was_switched_off(site):
+    def status_after(wait_s, *ports, **more):
+        site.wait(wait_s)
+        site.send(poll(port(), *ports, **more))
+        return site.get("/nagios", router="west").status_code
+
+    up, down = port("xe-1", index=4), port("xe-1", index=4, up=False)
+
+    assert [status_after(60, up), status_after(60, down), status_after(60)] == [200, 503, 424]
+    assert [status_after(60, switched_off=["xe-1"]), status_after(60, up), status_after(60)] == [200, 200, 424]
+    assert status_after(8 * 86400) == 200
+
+
 def test_the_checks_name_the_worst_and_give_an_interfaces_figures(site):
     site.send(poll(port(out=90), port("a|b", index=4), port("spare", index=5, up=False)))
 
@@ -152,7 +165,7 @@ def test_the_checks_name_the_worst_and_give_an_interfaces_figures(site):
 def test_late_and_repeated_polls_are_counted_once_and_describe_nothing(site):
     newest, older = (
         poll(port(alias="new", out=10)),
-        [poll(port(alias="old", out=40), port("gone"), ago_s=60 * n) for n in (1, 2)],
+        [poll(port(alias="old", out=40), port("gone", up=False), ago_s=60 * n) for n in (1, 2)],
     )
     site.send(newest)
 
@@ -268,13 +281,13 @@ def test_loss_on_a_full_link_is_congestion_whose_talkers_need_a_login(site, sett
 def test_every_grain_gives_the_same_sums(site, span):
     flows = [("192.0.2.1", "203.0.113.9", 6000, 3), ("203.0.113.9", "192.0.2.2", 1500, 1)]
     periods = [period(*flows, ago_s=60 * minute) for minute in range(1, 6)]
-    site.send(*periods[:3])
+    site.send(*periods[:3], period(ago_s=360), period(ago_s=420, error="cannot listen"))
     site.send(*periods, periods[4])
 
     def read(**query):
         return site.admin.get("/api/v1/flows/west", {"range": span, **query}).json()
 
-    assert (read()["bytes"], read()["flows"], read()["listened_s"]) == (37_500, 10, 300)
+    assert (read()["bytes"], read()["flows"], read()["covered_s"]) == (37_500, 10, 300)
     assert read(way="in")["tables"]["receivers"] == [{"key": "192.0.2.2", "bytes": 7500, "share": 100}]
     assert [row["share"] for row in read()["tables"]["senders"]] == [80, 20]
     assert {(x["bps"], *x["top_bps"]) for x in read(by="senders")["points"]} == {(1000, 800, 200)}
@@ -296,8 +309,16 @@ def test_no_export_is_not_no_traffic_and_strays_are_shown(site):
     assert answer["collector"] == {"dropped": {"unlisted": 4}, "unlisted": {"203.0.113.5": 4}}
 
 
+def test_exports_that_hold_no_readable_flow_are_a_failure_not_an_idle_link(site):
+    site.send(period() | {"traffic": {"accepted": 30}})
+
+    answer = site.admin.get("/api/v1/flows/west").json()
+
+    assert (answer["bytes"], answer["points"], answer["router"]["state"]) == (None, [], "failed")
+
+
 def test_csv_keeps_text_as_text_and_says_that_it_is_generated(site):
-    traffic = {"accepted": 1, "totals": {"in": 5}, "tables": {"in/applications": {"=1+1": 5}}}
+    traffic = {"sizes": [0, 0, 1], "totals": {"in": 5}, "tables": {"in/applications": {"=1+1": 5}}}
     site.send(period() | {"traffic": traffic}, poll(port()))
 
     flows = list(csv.DictReader(io.StringIO(site.admin.get("/api/v1/flows/west?format=csv").text)))

@@ -15,7 +15,7 @@ from benchmarks.exports import FIELDS, as_set, export, options, packet, record, 
 from probes.addresses import free_port
 from probes.mesh.ranges import EVERYONE
 from probes.mesh.routers import Export, InterfaceRule, Router
-from probes.routers import snmp
+from probes.routers import mibs
 from probes.routers.collector import Collector
 from probes.routers.credentials import Credentials, PollError
 from probes.routers.poller import Poller
@@ -41,18 +41,21 @@ def v3(auth="SHA", auth_password=AUTH, user=None):
 
 
 @contextmanager
-def snmpd(folder, port, **changes):
+def snmpd(folder, port, address="127.0.0.1", **changes):
     lines = ["rocommunity ours 127.0.0.1", *(f"override {oid} {value}" for oid, value in (MIB | changes).items())]
+    lines += ["rocommunity6 ours ::1", "rocommunity6 zürich ::1"]
+    lines += [f"createUser plain SHA {AUTH}", "rouser plain auth"]
     for auth, privacy in USERS.items():
         lines += [f"createUser {auth} {auth} {AUTH} {privacy} {PRIVACY}", f"rouser {auth} priv"]
     (folder / "settings").write_text("\n".join(lines) + "\n")
+    listen = f"udp6:[{address}]:{port}" if ":" in address else f"udp:{address}:{port}"
     modules = ["-I", "system_mib,override,vacm_conf,usmConf"]
-    argv = [find_program("snmpd"), "-f", "-Lo", "-C", "-c", folder / "settings", *modules, f"udp:127.0.0.1:{port}"]
+    argv = [find_program("snmpd"), "-f", "-Lo", "-C", "-c", folder / "settings", *modules, listen]
     environment = {"SNMP_PERSISTENT_DIR": str(folder), "MIBS": ""}
     with subprocess.Popen(argv, env=environment, stdout=subprocess.PIPE, text=True) as server:
         try:
             assert any("NET-SNMP version" in line for line in server.stdout)
-            yield Router(name="r", address="127.0.0.1", agent="a", snmp_port=port)
+            yield Router(name="r", address=address, agent="a", snmp_port=port)
         finally:
             server.kill()
 
@@ -70,9 +73,10 @@ def test_each_version_and_method_reads_the_interfaces(router, secret):
         interfaces=(InterfaceRule(pattern="em*", ignore=True),),
     )
 
-    found = snmp.snapshot(ignoring, secret).interfaces
+    found = mibs.snapshot(ignoring, secret).interfaces
 
     assert list(found) == ["ge-7", "unit"]
+    assert mibs.snapshot(router, secret).switched_off == ("off",)
     port, unit = found["ge-7"].port, found["unit"].port
     assert (port.index, port.alias, port.speed_bps, port.up) == (7, "to London", 1e8, True)
     assert found["ge-7"].counters == {"in_bytes": ((4294967290, 32),), "out_bytes": ((5, 32),)}
@@ -89,7 +93,7 @@ def test_each_version_and_method_reads_the_interfaces(router, secret):
 )
 def test_a_wrong_secret_fails_the_poll_and_is_not_repeated(router, secret, said):
     with pytest.raises(PollError, match=said) as failure:
-        snmp.snapshot(router, secret, wait_s=0.1)
+        mibs.snapshot(router, secret, wait_s=0.1)
 
     assert "not-" not in str(failure.value)
 
@@ -117,7 +121,31 @@ def relay(router, change):
 @pytest.mark.parametrize("secret", [V2C, v3()], ids=["v2c", "v3"])
 def test_a_poll_gets_through_a_path_that_loses_packets(router, secret):
     with relay(router, lambda answer, number: number % 9 and answer) as lossy:
-        assert snmp.snapshot(lossy, secret, wait_s=0.1).interfaces == snmp.snapshot(router, secret).interfaces
+        assert mibs.snapshot(lossy, secret, wait_s=0.1).interfaces == mibs.snapshot(router, secret).interfaces
+
+
+def test_a_v3_answer_that_was_changed_on_the_way_is_not_believed(tmp_path):
+    secret = Credentials(EVERYONE, "", "plain", "sha1", AUTH)
+    with snmpd(tmp_path, free_port(["127.0.0.1"])) as router:
+        assert mibs.snapshot(router, secret).interfaces["ge-7"].port.alias == "to London"
+        with relay(router, lambda answer, _: answer.replace(b"London", b"Lisbon")) as damaged, pytest.raises(PollError):
+            mibs.snapshot(damaged, secret, wait_s=0.1)
+
+
+def test_routers_with_two_communities_and_two_families_are_each_given_their_own(router, tmp_path):
+    with snmpd(tmp_path, free_port(["::1"]), "::1") as other:
+        for _ in range(2):
+            assert mibs.snapshot(other, V2C).interfaces == mibs.snapshot(router, V2C).interfaces
+            assert mibs.snapshot(other, Credentials(EVERYONE, community="zürich")).interfaces
+
+
+def test_v3_polls_go_on_when_the_router_has_restarted(tmp_path):
+    port = free_port(["127.0.0.1"])
+    for _ in range(2):
+        with snmpd(tmp_path, port) as router:  # with a new engine id, as after a change of hardware
+            with suppress(PollError):
+                mibs.snapshot(router, v3(), wait_s=0.1)
+            assert mibs.snapshot(router, v3(), wait_s=0.3).interfaces
 
 
 def test_a_wrap_is_counted_and_a_restart_is_not(tmp_path):

@@ -250,3 +250,11 @@ make_app(Broker("redis://127.0.0.1:1", "x:")).Worker(pool="threads")
 print([name for name in ("django.conf", "django.db", "psycopg") if name in sys.modules])"""
 
     assert run(sys.executable, "-c", script).stdout == "[]\n"
+
+
+def test_a_spool_that_is_limited_in_bytes_drops_its_oldest(tmp_path):
+    spool = Spool(tmp_path / "spool", max_bytes=1_000_000)
+    for number in range(40):
+        spool.add([Result(outcome="measured", sent=number, output="x" * 100_000)])
+
+    assert [msgspec.json.decode(body)["sent"] for body in spool.newest().values()] == list(range(39, 30, -1))

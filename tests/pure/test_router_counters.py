@@ -97,7 +97,12 @@ def gauge(percents, errors=None, discards=None, way="in", speed=1e9):
 
 @pytest.mark.parametrize(
     "full",
-    [gauge([97, 99, 98]), gauge([115, 75, 80, 115, 80]), gauge([60, 65, 70], discards=[90, 200, 40], way="out")],
+    [
+        gauge([97, 99, 98]),
+        gauge([115, 75, 80, 115, 80]),
+        gauge([60, 65, 70], discards=[90, 200, 40], way="out"),
+        gauge([100] * 7 + [45] * 8, discards=[9000] * 7 + [0] * 8, way="out"),
+    ],
 )
 def test_loss_on_a_full_link_is_congestion_there(full):
     revised = with_counters(found(), {FIRST: [gauge([5, 5, 5])], SECOND: [full]})
@@ -142,3 +147,19 @@ def test_queues_that_probes_met_stand_against_idle_counters():
 
     assert revised.cause == "congestion"
     assert "A shaper" in revised.against[0]
+
+
+def test_discards_on_a_quiet_link_are_not_called_no_congestion():
+    bursty = gauge([30] * 15, discards=[50_000] * 15, way="out")
+
+    revised = with_counters(found(), {FIRST: [gauge([5, 5])], SECOND: [bursty]})
+
+    assert not any("not congestion" in line for line in revised.evidence)
+    assert revised.against == ["r3 xe-0 discards on output, as when bursts overflow its queue."]
+    assert "not congestion" in with_counters(found(), {x: [gauge([5, 5])] for x in (FIRST, SECOND)}).evidence[-1]
+
+
+def test_an_unknown_speed_is_not_taken_for_room_to_spare():
+    revised = with_counters(found("congestion"), {SECOND: [gauge([99, 99], speed=None)]})
+
+    assert revised.against == ["How full r3 xe-0 is cannot be told: give its `speed`."]

@@ -2,7 +2,9 @@
 
 import pytest
 
+from probes.errors import MeshglassError
 from probes.mesh.document import MeshError
+from probes.mesh.edits import MeshFile
 from probes.mesh.preview import differences
 from probes.mesh.reader import parse_mesh
 from probes.mesh.routers import Export, Threshold
@@ -94,3 +96,11 @@ def test_a_bad_secret_is_refused_and_not_repeated(tmp_path, entry, said):
         policy(tmp_path, f"[{{{entry}}}]")
 
     assert SECRET not in str(refusal.value)
+
+
+def test_a_host_that_reads_a_router_is_not_removed_from_under_it():
+    text = f"{HOSTS}routers:\n  core: {{address: 198.51.100.1, agent: a}}\n"
+    file = MeshFile(text, parse_mesh(text).mesh)
+
+    with pytest.raises(MeshglassError, match="a reads the router core"):
+        file.remove("hosts", "a")

@@ -49,7 +49,6 @@ class Migration(migrations.Migration):
                 ("span", models.IntegerField(choices=[(0, "Period"), (3600, "Hour"), (86400, "Day")])),
                 ("time", models.DateTimeField()),
                 ("seconds", models.FloatField()),
-                ("accepted", models.BigIntegerField()),
                 ("error", models.TextField(default="")),
                 ("traffic", models.JSONField()),
             ],

@@ -31,16 +31,16 @@ function drawControls({ router, interfaces, graphed }) {
   byId("interface").hidden = !listed.length;
 }
 
-function drawFacts({ router, bytes: total, ways, flows, packets, collector, problems, listened_s: listenedS, start, end }) {
+function drawFacts({ router, bytes: total, ways, flows, packets, collector, problems, covered_s: coveredS, start, end }) {
   const dropped = (counts) => Object.entries(counts).map(([why, count]) => `${whole(count)} ${DROPS[why]}`).join(", ");
   const strangers = Object.keys(collector.unlisted).join(", ");
-  const isPartial = listenedS < (0.9 * (Date.parse(end) - Date.parse(start))) / 1000;
+  const isPartial = coveredS < (0.9 * (Date.parse(end) - Date.parse(start))) / 1000;
   refill(
     byId("facts"),
     fact("Now", mark(router.state), router.reason),
     fact("Volume", total === null ? "Not known" : volume(total), ways && router.has_inside ? element("span", { class: "muted" }, `in all: ${volume(ways.in)} in, ${volume(ways.out)} out`) : null),
     fact("Flows", whole(flows)),
-    isPartial ? fact("Collected for", `${lasting(0, 1000 * listenedS)} of this range`) : null,
+    isPartial ? fact("Flows came for", `${lasting(0, 1000 * coveredS)} of this range`) : null,
     fact("Export packets", `${whole(packets.accepted)} read`, dropped(packets.dropped) ? element("strong", {}, `dropped: ${dropped(packets.dropped)}`) : null),
     dropped(collector.dropped) ? fact(`Also dropped on ${router.agent}`, dropped(collector.dropped), strangers ? element("span", { class: "muted" }, `(${strangers})`) : null) : null,
     problems.length ? fact("Figures may be too low", element("strong", {}, problems.join("; "))) : null,
@@ -51,7 +51,7 @@ function drawTraffic({ points, step_s: stepS, graphed: { keys } }) {
   const layer = (label, value, variable, at) => line(label, series(points, stepS, value), colour(variable), { fill: at ? "-1" : "origin", borderWidth: 1, backgroundColor: faded(colour(variable), 0.55) });
   const rest = (point) => Math.max(0, point.top_bps.reduce((left, bps) => left - bps, point.bps));
   overTime(byId("traffic"), answer, [...keys.map((key, at) => layer(key, (point) => point.top_bps[at], `--variant${at}`, at)), layer("The rest", rest, "--edge", keys.length)], rate, { stacked: true, suggestedMax: 1000 });
-  byId("step").textContent = points.length ? `${moment(answer.start)} to ${moment(answer.end)}. A point is ${lasting(0, 1000 * stepS)}, and a flow counts when it is exported. A break is time with no export.` : "No flow was exported in this range.";
+  byId("step").textContent = points.length ? `${moment(answer.start)} to ${moment(answer.end)}. A point is ${lasting(0, 1000 * stepS)}, and a flow counts when it is exported. A break is time with no flows.` : "No flow was exported in this range.";
 }
 
 function drawSizes({ sizes, flows, power_law: law }) {
