@@ -30,7 +30,7 @@ class Counted(NamedTuple):
         return self.counted / self.sent
 
 
-def _send(network: Network, host: str, address: str, size: str) -> int:
+def _send(network: Network, host: str, address: str, size: str, protocol: str) -> int:
     server = network.command(host, ["iperf3", "--server", "--one-off", "--forceflush", "--port", str(_PORT)])
     with subprocess.Popen(server, stdout=subprocess.PIPE) as listening:
         try:
@@ -47,6 +47,7 @@ def _send(network: Network, host: str, address: str, size: str) -> int:
                 "--bitrate",
                 "80M",
             ]
+            client += ["--udp"] * (protocol == "UDP")
             return int(json.loads(network.run("h1", *client))["end"]["sum_sent"]["bytes"])
         finally:
             listening.kill()
@@ -62,7 +63,7 @@ def _settled(read: Callable[[], int], sent: int) -> int:
     return read()
 
 
-def measure(lab: Running, size: str) -> list[Counted]:
+def measure(lab: Running, size: str, protocol: str) -> list[Counted]:
     """The counters are those of the link r1-r4, which no scheduled test crosses. The flows are told by their port."""
     network, call = Network.load(network_file(lab.data)), lab.centre.call
     faults.repair(network)
@@ -77,7 +78,7 @@ def measure(lab: Running, size: str) -> list[Counted]:
 
     def exported(router: str) -> int:
         rows = call("GET", f"flows/{router}?limit=100")["tables"]["applications"]
-        return sum(row["bytes"] for row in rows if row["key"] == f"TCP {_PORT}")
+        return sum(row["bytes"] for row in rows if row["key"] == f"{protocol} {_PORT}")
 
     readers: dict[str, Callable[[], int]] = {
         "SNMP, r1 to-r4 out": lambda: polled("r1", "to-r4", "out"),
@@ -86,7 +87,7 @@ def measure(lab: Running, size: str) -> list[Counted]:
     flows = {f"{version}, {name}": name for name, version in _VERSIONS.items()}
     readers |= {by: lambda name=name: exported(name) for by, name in flows.items()}
     before = {by: read() for by, read in readers.items()}
-    to_r4, to_h3 = _send(network, "r4", "198.51.100.10", size), _send(network, "h3", "203.0.113.2", size)
+    to_r4, to_h3 = (_send(network, *far, size, protocol) for far in (("r4", "198.51.100.10"), ("h3", "203.0.113.2")))
     sent = {by: to_h3 if by in flows else to_r4 for by in readers}
     _settled(lambda: sum(read() - before[by] for by, read in readers.items()), sum(sent.values()))
     return [Counted(by, sent[by], read() - before[by]) for by, read in readers.items()]
@@ -95,8 +96,9 @@ def measure(lab: Running, size: str) -> list[Counted]:
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder, running(Path(folder, "lab"), command=[MESHGLASS, "lab", "up"]) as lab:
         time.sleep(25)  # two polls
-        rows = [[one.by, f"{one.sent:,}", f"{one.counted:,}", f"{one.share - 1:+.1%}"] for one in measure(lab, "100M")]
-    print_table([["Counted by", "iperf3 sent", "Bytes counted", "Difference"], *rows])
+        found = [(protocol, one) for protocol in ("TCP", "UDP") for one in measure(lab, "100M", protocol)]
+    rows = [[x.by, protocol, f"{x.sent:,}", f"{x.counted:,}", f"{x.share - 1:+.1%}"] for protocol, x in found]
+    print_table([["Counted by", "Protocol", "iperf3 sent", "Bytes counted", "Difference"], *rows])
 
 
 if __name__ == "__main__":

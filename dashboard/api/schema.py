@@ -15,7 +15,7 @@ from dashboard.reports.schedules import ScheduleSettings
 from probes.centre import ondemand
 from probes.mesh.foreign.translate import Files
 from probes.results import MAX_BATCH, Result
-from probes.routers.readings import Reading
+from probes.routers.readings import MAX_READINGS, Reading
 
 _JSON = "application/json"
 _OBJECT, _TEXT = {"type": "object"}, {"type": "string"}
@@ -24,7 +24,7 @@ _BAD = {"description": "Anything else is rejected alone, in an answer with statu
 # The tables are keyed by the names of the views.
 BODIES: dict[str, Any] = {
     "post_results": Result,  # in a list
-    "post_readings": list[Reading],
+    "post_readings": Reading,  # likewise
     "grids_to_preview": thresholds.Proposal,
     "preview_grid": thresholds.Trial,
     "accept_baseline": thresholds.NewNormal,
@@ -50,6 +50,7 @@ BODIES: dict[str, Any] = {
     "add_source": directory.NewSource,
     "put_publishing": directory.Publishing,
 }
+_BATCHES = {"post_results": MAX_BATCH, "post_readings": MAX_READINGS}
 _TEXT_ANSWERS = {
     "get_results": ("text/csv",),
     "get_audit": ("text/csv",),
@@ -84,7 +85,7 @@ _ERRORS = {
 
 def _describe(operation: dict[str, Any], view: str, method: str, shapes: dict[str, Any]) -> None:
     operation["security"] = [{"token": []}, *([{}] if method == "get" and view not in _GUARDED_READS else [])]
-    answer = {_JSON: {"schema": shapes["receipt"] if view == "post_results" else _OBJECT}}
+    answer = {_JSON: {"schema": shapes["receipt"] if view in _BATCHES else _OBJECT}}
     answer |= {kind: {"schema": _TEXT} for kind in _TEXT_ANSWERS.get(view, ())}
     operation["responses"] = {"200": {"description": "OK", "content": answer}}
     operation["responses"] |= {str(status): {"$ref": f"#/components/responses/{status}"} for status in _ERRORS}
@@ -108,11 +109,8 @@ class DescribedAPI(NinjaAPI):
         types = BODIES | {"receipt": Receipt}
         refs, components = msgspec.json.schema_components(types.values(), ref_template="#/components/schemas/{name}")
         shapes = dict(zip(types, refs, strict=True))
-        shapes["post_results"] = {
-            "type": "array",
-            "maxItems": MAX_BATCH,
-            "items": {"anyOf": [shapes["post_results"], _BAD]},
-        }
+        for view, most in _BATCHES.items():
+            shapes[view] = {"type": "array", "maxItems": most, "items": {"anyOf": [shapes[view], _BAD]}}
         error = {_JSON: {"schema": _OBJECT | {"required": ["error"], "properties": {"error": _TEXT}}}}
         schema["components"]["schemas"] |= components
         schema["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}

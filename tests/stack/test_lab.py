@@ -146,7 +146,7 @@ def test_a_black_hole_takes_large_packets_only_and_says_nothing(running_lab):
 
 def test_snmpd_and_softflowd_count_what_iperf3_sent(running_lab):
     """Before any test sends traffic by r4, which the next poll would count."""
-    for counted in lab_routers.measure(running_lab, "30M"):
+    for counted in lab_routers.measure(running_lab, "20M", "UDP"):  # TCP's retransmissions would vary the count
         assert counted.share == pytest.approx(1, abs=0.05), counted
 
 
