@@ -141,6 +141,7 @@ MIDDLEWARE = [
     "dashboard.middleware.Cookies",
     "dashboard.middleware.FrontDoor",
 ]
+HEALTH_PARTS = ["dashboard.reports.health.mailed_reports"]  # of the layers that alerts.health may not import
 ROOT_URLCONF = "meshglass.urls"
 WSGI_APPLICATION = "meshglass.wsgi.application"
 TEMPLATES = [

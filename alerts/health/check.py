@@ -2,7 +2,9 @@
 
 from datetime import datetime
 
+from django.conf import settings
 from django.db import InterfaceError, OperationalError
+from django.utils.module_loading import import_string
 
 from alerts.health import parts
 from alerts.health.parts import Part
@@ -35,6 +37,7 @@ def examine(now: datetime) -> list[Part]:
             *(parts.correlator(now), parts.diagnosis(now), parts.agents(current_catalog(), now)),
             *parts.followed(now),
             *(parts.notices(now), parts.passive(now)),
+            *(part for name in settings.HEALTH_PARTS for part in import_string(name)()),
         ]
     except (OperationalError, InterfaceError):
         return [Part("database", "CRITICAL", "Meshglass cannot reach its database"), redis]

@@ -12,9 +12,9 @@ from alerts.monitoring.question import choice, read_parameter
 from probes.errors import MeshglassError
 from probes.text import unknown
 
-Level = Literal["self", "incidents", "grid", "site", "host", "pair"]
+Level = Literal["self", "incidents", "grid", "site", "host", "pair", "router"]
 LEVELS: tuple[Level, ...] = get_args(Level)
-DEFAULT_LEVELS: tuple[Level, ...] = ("self", "incidents", "grid")
+DEFAULT_LEVELS: tuple[Level, ...] = ("self", "incidents", "grid", "router")
 DEFAULT_PREFIX = "meshglass"
 
 _STATES = ("missing", "maintenance")
@@ -23,6 +23,7 @@ _OPTIONS_OF: dict[Level, tuple[str, ...]] = {
     "incidents": (*_STATES, "acknowledged"),
     **dict.fromkeys(("grid", "site", "host"), (*_STATES, "count-warning", "count-critical")),
     "pair": _STATES,
+    "router": ("missing",),
 }
 OPTIONS = tuple(dict.fromkeys(name for names in _OPTIONS_OF.values() for name in names))
 PARAMETERS = ("checks", "grid", "prefix", *OPTIONS)

@@ -21,8 +21,10 @@ MOST_SERVICES = 20_000
 
 def objects(catalog: Catalog, selection: Selection) -> Objects:
     services = selection.of_the_centre()
-    if set(selection.levels) - {"self", "incidents"}:
+    if set(selection.levels) - {"self", "incidents", "router"}:
         services += _of_the_mesh(catalog, selection)
+    if "router" in selection.levels:
+        services += _of_the_routers(catalog, selection)
     used = {service.host for service in services}
     hosts = {selection.prefix: f"Meshglass: {catalog.mesh.name}"}
     for host in catalog.mesh.hosts.values():
@@ -34,7 +36,7 @@ def objects(catalog: Catalog, selection: Selection) -> Objects:
 def _of_the_mesh(catalog: Catalog, selection: Selection) -> Iterator[Service]:
     mesh, prefix, levels = catalog.mesh, selection.prefix, selection.levels
     grids = [find_grid(catalog, name) for name in selection.grids] or list(mesh.grids.values())
-    if not grids:
+    if not grids and not mesh.routers:
         raise NotFound("no mesh has been applied")
     if "pair" in levels and (pairs := sum(len(catalog.active_by_test[grid.test]) for grid in grids)) > MOST_SERVICES:
         raise MeshglassError(
@@ -78,6 +80,12 @@ def _of_the_mesh(catalog: Catalog, selection: Selection) -> Iterator[Service]:
             page = f"/pairs/{in_url(info.source)}/{in_url(info.dest)}?grid={in_url(grid.name)}"
             title = f"Path to {info.dest}: {grid.name}"
             yield selection.service("pair", on, name, title, page, grid=grid.name, source=info.source, dest=info.dest)
+
+
+def _of_the_routers(catalog: Catalog, selection: Selection) -> Iterator[Service]:
+    for name in (router.name for router in catalog.mesh.routers.values() if router.snmp):
+        title, page = f"Interfaces of {name}", f"/interfaces?q={quote(name, safe='')}"
+        yield selection.service("router", selection.prefix, f"router {object_name(name)}", title, page, router=name)
 
 
 def results(catalog: Catalog, selection: Selection, now: float) -> list[CheckResult]:

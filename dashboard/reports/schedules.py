@@ -12,6 +12,7 @@ from alerts.delivery import channels
 from alerts.delivery.spec import Email, Text, check_addresses
 from alerts.grids.cells import NotFound
 from dashboard.reports import mailing
+from dashboard.reports.health import is_failing
 from dashboard.reports.models import Mailing, Schedule
 from dashboard.reports.periods import ROLLING, Unit, holding
 from dashboard.reports.question import given, read_question
@@ -105,24 +106,10 @@ def mailing_entry(one: Mailing) -> dict[str, Any]:
     return shown | days | {"next_attempt": one.due if one.status == Mailing.Status.WAITING else None}
 
 
-def _is_failing(schedule: Schedule) -> bool:
-    """A mail that was given up counts until a later one goes."""
-    if not schedule.enabled:
-        return False
-    tried = schedule.mailings.exclude(status=Mailing.Status.SKIPPED).exclude(status=Mailing.Status.WAITING, failures=0)
-    newest = tried.order_by("-id").values_list("status", flat=True).first()
-    retrying = tried.filter(status=Mailing.Status.WAITING).exists()
-    return schedule.channel_id is None or retrying or newest == Mailing.Status.GIVEN_UP
-
-
-def count_failing() -> int:
-    return sum(map(_is_failing, Schedule.objects.all()))
-
-
 def describe(schedule: Schedule) -> dict[str, Any]:
     upcoming = holding(schedule.next_start, cast(Unit, schedule.every))
     return _settings(schedule) | {
-        "state": "off" if not schedule.enabled else "failing" if _is_failing(schedule) else "on",
+        "state": "off" if not schedule.enabled else "failing" if is_failing(schedule) else "on",
         "next": mailing.due_at(upcoming) if schedule.enabled else None,
         "mailings": [mailing_entry(one) for one in schedule.mailings.order_by("-id")[:_MAILINGS_SHOWN]],
     }

@@ -15,6 +15,7 @@ from dashboard.api.channels import may
 from dashboard.api.reports import question_in
 from dashboard.reports import schedules
 from dashboard.reports.build import build
+from dashboard.reports.health import count_failing
 from dashboard.reports.measures import MEASURES
 from dashboard.reports.periods import ROLLING, Unit, last_whole
 from dashboard.reports.question import KINDS, STATISTICS, read_question
@@ -68,7 +69,7 @@ def _controls(report: str, values: dict[str, str], catalog: Catalog, periods: Ch
 
 
 def _page(request: HttpRequest, template: str, catalog: Catalog, **context: Any) -> HttpResponse:
-    return page(request, f"reports/{template}.html", catalog, kinds=KINDS, failing=schedules.count_failing(), **context)
+    return page(request, f"reports/{template}.html", catalog, kinds=KINDS, failing=count_failing(), **context)
 
 
 @require_safe

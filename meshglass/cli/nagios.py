@@ -37,7 +37,7 @@ _CHECK_OPTIONS = {
 def _selection_options(command: Callable[..., None]) -> Callable[..., None]:
     for name, (metavar, about) in reversed(_CHECK_OPTIONS.items()):
         command = click.option(f"--{name}", metavar=metavar, help=about)(command)
-    about = "Any of self, incidents, grid, site, host and pair. Default: self,incidents,grid."
+    about = "Any of self, incidents, grid, site, host, pair and router. Default: self,incidents,grid,router."
     command = click.option("--grid", multiple=True, metavar="GRID", help="Only this grid; repeatable.")(command)
     return click.option("--checks", multiple=True, metavar="LIST", help=about)(command)
 

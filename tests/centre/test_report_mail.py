@@ -102,10 +102,12 @@ def test_a_mail_that_is_given_up_stays_visible_until_someone_retries_it(centre, 
     box.verdict = "250 OK"
     beat(centre, APRIL + timedelta(days=5))
     assert (shown(centre)["state"], statuses(centre), box.mails) == ("failing", ["given-up"], [])
+    assert "WARNING reports: 1 mailed report did not go out" in centre.get("/nagios", check="self").text
 
     retry = f"report-mailings/{Mailing.objects.get().id}/retry"
     assert [as_admin(centre, "POST", retry).status_code for _ in range(2)] == [200, 400]
     assert (shown(centre)["state"], len(box.mails)) == ("on", 1)
+    assert centre.get("/api/v1/health").json()["parts"]["reports"]["state"] == "ok"
 
 
 def test_a_worker_that_dies_while_sending_loses_nothing(centre, box, monkeypatch):

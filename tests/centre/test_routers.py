@@ -162,6 +162,20 @@ def test_the_checks_name_the_worst_and_give_an_interfaces_figures(site):
     assert 'meshglass_router_interfaces{router="west",state="warning"} 1.0' in site.get("/metrics").text
 
 
+def test_each_polled_router_is_a_service_by_default(site):
+    site.apply(traced.MESH + ROUTERS + "  quiet: {address: 198.51.100.50, agent: a, snmp: false, flows: true}\n")
+    site.send(poll(port(out=90)))
+
+    def states(**choices):
+        results = site.get("/api/v1/monitoring/results", **choices).json()["results"]
+        return {one["service"]: one["state"] for one in results if one["service"].startswith("router")}
+
+    assert states() == {"router west": 1, "router east": 3}
+    assert states(checks="router", missing="critical") == {"router west": 1, "router east": 2}
+    assert states(checks="grid") == {}
+    assert "router=west" in site.get("/api/v1/monitoring/nagios.cfg").text
+
+
 def test_late_and_repeated_polls_are_counted_once_and_describe_nothing(site):
     newest, older = (
         poll(port(alias="new", out=10)),

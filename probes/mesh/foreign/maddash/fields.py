@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any, NoReturn
 
-from probes.mesh.foreign.node import NO, YES
+from probes.mesh.foreign.node import NO, YES, pointer
 from probes.mesh.foreign.translation import ForeignError, Translation
 
 _LONGEST_TEXT, _MOST_NAMED = 4000, 20
@@ -38,7 +38,7 @@ class Field:
         return self.data is not None
 
     def _child(self, key: object, data: Any) -> "Field":
-        return Field(data, self.file, self.into, f"{self.path}/{str(key).replace('~', '~0').replace('/', '~1')}")
+        return Field(data, self.file, self.into, self.path + pointer((str(key),)))
 
     def _mapping(self) -> dict[Any, Any]:
         if self.given and not isinstance(self.data, dict):
