@@ -1,5 +1,6 @@
 // The time-sequence plot. Chart is a global, from static/vendor.
-import { resolvedColour } from "../dom.js";
+import { axis } from "../axes.js";
+import { colour } from "../colours.js";
 
 const LEAST_DRAG_PX = 6;
 const NUMBER = new Intl.NumberFormat("en", { maximumFractionDigits: 6 });
@@ -11,8 +12,8 @@ const marks = (rows) => rows.map(([x, y, to]) => ({ x, y, bytes: to - y }));
 
 function datasets(plot) {
   const drawn = (label, data, variable, more) => {
-    const colour = resolvedColour(variable);
-    return { label, data, borderColor: colour, backgroundColor: colour, pointRadius: 0, pointHitRadius: 0, pointHoverRadius: 0, pointStyle: "line", borderWidth: 1.5, ...more };
+    const ink = colour(variable);
+    return { label, data, borderColor: ink, backgroundColor: ink, pointRadius: 0, pointHitRadius: 0, pointHoverRadius: 0, pointStyle: "line", borderWidth: 1.5, ...more };
   };
   const marked = (pointStyle) => ({ showLine: false, pointStyle, pointRadius: 5, pointHoverRadius: 7, pointHitRadius: 4, clip: 8 });
   return [
@@ -40,11 +41,7 @@ function heights(plot) {
 
 // Returns whether the receive window is wholly above what is drawn.
 export function draw(canvas, plot) {
-  const [muted, line] = ["--muted", "--line"].map((variable) => resolvedColour(variable));
-  const axis = (text, range, per) => ({
-    type: "linear", ...range, title: { display: true, text, color: muted }, border: { display: false }, grid: { color: line },
-    ticks: { color: muted, includeBounds: false, maxRotation: 0, maxTicksLimit: 10, callback: (value) => NUMBER.format(value / per) },
-  });
+  const scaled = (title, range, per) => axis({ title, ...range, show: (value) => NUMBER.format(value / per), ticks: { includeBounds: false, maxTicksLimit: 10 } });
   const { range, windowAbove } = heights(plot);
   const tooltip = {
     filter: ({ raw }) => "bytes" in raw,
@@ -52,8 +49,8 @@ export function draw(canvas, plot) {
   };
   const options = {
     animation: false, maintainAspectRatio: false, parsing: false, interaction: { mode: "nearest", intersect: true },
-    scales: { x: axis("Seconds into the capture", { min: plot.start_s, max: plot.end_s }, 1), y: axis("Megabytes into the stream", range, 1e6) },
-    plugins: { tooltip, legend: { labels: { color: muted, usePointStyle: true } } },
+    scales: { x: scaled("Seconds into the capture", { min: plot.start_s, max: plot.end_s }, 1), y: scaled("Megabytes into the stream", range, 1e6) },
+    plugins: { tooltip, legend: { labels: { color: colour("--muted"), usePointStyle: true } } },
   };
   Chart.getChart(canvas)?.destroy();
   new Chart(canvas, { type: "line", data: { datasets: datasets(plot) }, options });

@@ -1,4 +1,5 @@
 // One measure on both sides of the moment. Chart is a global, from static/vendor.
+import { axis } from "../axes.js";
 import { colour, faded } from "../colours.js";
 import { element } from "../dom.js";
 import { ms, percent, rate, short } from "../numbers.js";
@@ -37,8 +38,6 @@ export function graph(report, row, choose) {
   const [min, max] = [report.before.start, report.after.end].map(Date.parse);
   const draw = () => {
     const ticks = timeTicks(min, max, Math.max(3, canvas.parentNode.clientWidth / 110), zone());
-    const text = { color: colour("--muted"), font: { size: 11 } };
-    const axis = { type: "linear", border: { display: false }, grid: { color: faded(colour("--line"), 0.7) } };
     const datasets = SIDES.map((side) => ({
       data: row[side].points.map(([time, y]) => ({ x: Date.parse(time), y })),
       backgroundColor: faded(inkOf(side), 0.75),
@@ -53,8 +52,8 @@ export function graph(report, row, choose) {
       onClick: ({ x }, _, chart) => choose(chart.scales.x.getValueForPixel(x)),
       plugins: { legend: false, tooltip: false },
       scales: {
-        x: { ...axis, min, max, afterBuildTicks: (scale) => (scale.ticks = ticks.map(({ value }) => ({ value }))), ticks: { ...text, autoSkip: false, maxRotation: 0, callback: (_, at) => ticks[at].label } },
-        y: { ...axis, beginAtZero: !["delay", "rtt"].includes(row.measure), afterFit: (scale) => (scale.width = 76), ticks: { ...text, maxTicksLimit: 4, callback: (value) => SHOW[row.unit](value) } },
+        x: axis({ min, max, marks: ticks }),
+        y: axis({ show: SHOW[row.unit], beginAtZero: !["delay", "rtt"].includes(row.measure), afterFit: (scale) => (scale.width = 76), ticks: { maxTicksLimit: 4 } }),
       },
     };
     return new Chart(canvas, { type: "scatter", data: { datasets }, options, plugins: [levels(report, row)] });

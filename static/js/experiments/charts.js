@@ -3,11 +3,6 @@ import { colour, faded } from "../colours.js";
 import { element } from "../dom.js";
 import { lookOf } from "./looks.js";
 
-export function axis(show, more = {}, ticks = {}) {
-  const text = { color: colour("--muted"), font: { size: 11 }, maxRotation: 0, maxTicksLimit: 6, callback: (value) => show(value), ...ticks };
-  return { type: "linear", beginAtZero: true, border: { display: false }, grid: { color: faded(colour("--line"), 0.7), tickLength: 4 }, ticks: text, ...more };
-}
-
 export function dots(variant, data, { hollow = false } = {}) {
   const { solid, pointStyle, rotation } = lookOf(variant);
   return { data, pointStyle, rotation, pointRadius: 4.5, pointHoverRadius: 7, borderColor: solid, backgroundColor: faded(solid, hollow ? 0 : 0.65), clip: false };

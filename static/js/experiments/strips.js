@@ -1,8 +1,9 @@
 // A row for each variant, with a mark for every run: throughput, retransmits and the delay to others.
+import { axis } from "../axes.js";
 import { colour, faded } from "../colours.js";
 import { byId } from "../dom.js";
 import { rate, shortMs, whole } from "../numbers.js";
-import { axis, crosses, dots, draw } from "./charts.js";
+import { crosses, dots, draw } from "./charts.js";
 import { lookOf } from "./looks.js";
 import { interval, known, or, roundTrip } from "./words.js";
 
@@ -27,7 +28,7 @@ function rows(id, path, { datasets, show, figures, empty, behind, inFront, ticks
     datasets, behind,
     empty: datasets.some(({ data }) => data.length) ? null : empty,
     height: count * rowHeight(count) + 34,
-    scales: { x: axis(show, { grace: "4%", min: 0 }, ticks), y: { display: false, reverse: true, min: 0, max: count } },
+    scales: { x: axis({ show, grace: "4%", min: 0, ticks }), y: { display: false, reverse: true, min: 0, max: count } },
     inFront: (chart) => (inFront?.(chart), path.variants.forEach((one, row) => words(chart, row, one.label, figures(one)))),
   });
 }

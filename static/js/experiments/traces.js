@@ -1,9 +1,10 @@
 // An experiment over time: within a run, by the second, and from run to run.
+import { axis } from "../axes.js";
 import { colour, faded } from "../colours.js";
 import { byId, element, refill } from "../dom.js";
 import { rate, short, shortMs, volume } from "../numbers.js";
 import { clockTime } from "../time.js";
-import { axis, crosses, dots, draw } from "./charts.js";
+import { crosses, dots, draw } from "./charts.js";
 import { keyOf, lookOf } from "./looks.js";
 import { known } from "./words.js";
 
@@ -62,7 +63,7 @@ export function drawTraces(path) {
   const faint = [...shown].flatMap((variant) => path.counted[variant]).length <= MOST_FAINT_LINES;
   for (const [field, [, show]] of Object.entries(MEASURES)) {
     const datasets = [...shown].flatMap((variant) => linesOf(path, variant, field, show, faint));
-    const scales = { x: axis((second) => `${second} s`, { beginAtZero: false, bounds: "data" }, { precision: 0, maxTicksLimit: 10 }), y: axis(show, {}, field === "retransmits" ? { precision: 0 } : {}) };
+    const scales = { x: axis({ show: (second) => `${second} s`, bounds: "data", ticks: { precision: 0, maxTicksLimit: 10 } }), y: axis({ show, beginAtZero: true, ticks: field === "retransmits" ? { precision: 0 } : {} }) };
     draw(byId(`trace-${field}`), { datasets, scales, empty: datasets.length ? null : "No run of the chosen variants has reported this." });
   }
 }
@@ -85,8 +86,8 @@ export function drawOrder(path) {
     datasets: [...path.counted.map((trials, variant) => dots(variant, trials.map(point))), { ...crosses(omitted.map((one) => ({ ...one, y: 1 }))), yAxisID: "top" }],
     empty: measured.length || omitted.length ? null : "No run has ended so far.",
     scales: {
-      x: axis((place) => (when(place) ? clockTime(when(place)).slice(0, 8) : ""), { beginAtZero: false, min: 0.5, max: ordered.length + 0.5, grid: { display: false } }, { precision: 0, includeBounds: false, maxTicksLimit: 10, autoSkipPadding: 20 }),
-      y: axis(rate, { display: measured.length > 0, min: 0, grace: "12%" }),
+      x: axis({ show: (place) => (when(place) ? clockTime(when(place)).slice(0, 8) : ""), min: 0.5, max: ordered.length + 0.5, grid: { display: false }, ticks: { precision: 0, includeBounds: false, maxTicksLimit: 10, autoSkipPadding: 20 } }),
+      y: axis({ show: rate, display: measured.length > 0, min: 0, grace: "12%" }),
       top: { type: "linear", display: false, axis: "y", min: 0, max: 1.02 },
     },
     behind: ({ ctx, chartArea: { top, height }, scales: { x } }) => {

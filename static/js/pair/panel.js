@@ -1,4 +1,5 @@
 // One measure over time, in both directions. Chart is a global, from static/vendor.
+import { axis } from "../axes.js";
 import { colour, faded } from "../colours.js";
 import { element, refill } from "../dom.js";
 import { duration } from "./format.js";
@@ -55,13 +56,10 @@ function limitLine({ level, value, labelled }, measure) {
 }
 
 function axes(measure, { ticks, clipped, ...extent }, span, timeTicks) {
-  const common = { type: "linear", border: { display: false }, grid: { color: faded(colour("--line"), 0.7), tickLength: 4 } };
-  const text = { color: colour("--muted"), font: { size: 11 } };
-  const fixed = (list) => ({ afterBuildTicks: (axis) => (axis.ticks = list.map(({ value }) => ({ value }))), ticks: { ...text, autoSkip: false, maxRotation: 0, callback: (_, at) => list[at].label } });
-  const free = { ticks: { ...text, maxTicksLimit: measure.minor ? 3 : 5, includeBounds: false, precision: measure.metric === "retransmits" ? 0 : undefined, callback: (value) => measure.show(value) } };
+  const free = { show: measure.show, ticks: { maxTicksLimit: measure.minor ? 3 : 5, includeBounds: false, precision: measure.metric === "retransmits" ? 0 : undefined } };
   return {
-    x: { ...common, min: span.start, max: span.end, ...fixed(timeTicks), afterFit: (axis) => (axis.paddingLeft = axis.paddingRight = 0) },
-    y: { ...common, ...extent, ...(ticks ? fixed(ticks) : free), afterFit: (axis) => (axis.width = margins().left) },
+    x: axis({ min: span.start, max: span.end, marks: timeTicks, afterFit: (scale) => (scale.paddingLeft = scale.paddingRight = 0) }),
+    y: axis({ ...extent, ...(ticks ? { marks: ticks } : free), afterFit: (scale) => (scale.width = margins().left) }),
   };
 }
 
@@ -79,8 +77,8 @@ export class Panel {
     Object.assign(this, { measure, group });
     const limits = limitsOf(group, measure, cells);
     const numbers = limits.filter(({ value }) => value !== null);
-    const axis = axisOf(group, measure, numbers.map(({ value }) => value));
-    const drawings = group.map((series) => drawingOf(series, measure, axis.clipped ? axis.max : Infinity));
+    const extent = axisOf(group, measure, numbers.map(({ value }) => value));
+    const drawings = group.map((series) => drawingOf(series, measure, extent.clipped ? extent.max : Infinity));
     this.symbols = drawings.flatMap(({ symbols }) => symbols);
     this.behind = [...silences(group, span).map(([from, to]) => ({ from, to, fill: faded(colour("--edge"), 0.13) })), ...shades];
 
@@ -92,7 +90,7 @@ export class Panel {
       measure.about,
       bucket && `${duration(bucket)} a point`,
       limits.map(({ text }) => text).join(", ").replaceAll(", (", " ("),
-      has("triangle") && (axis.clipped ? `▲ off the scale, up to ${measure.show(axis.clipped)}` : "▲ worst result"),
+      has("triangle") && (extent.clipped ? `▲ off the scale, up to ${measure.show(extent.clipped)}` : "▲ worst result"),
       has("crossRot") && "× failed run",
     ].filter(Boolean).join(" · ");
     refill(this.heading, measure.title, " ", element("span", { class: "muted" }, this.notes));
@@ -108,7 +106,7 @@ export class Panel {
       normalized: true,
       parsing: false,
       layout: { autoPadding: false, padding: { right: margins().right } },
-      scales: axes(measure, axis, span, ticks),
+      scales: axes(measure, extent, span, ticks),
       plugins: { legend: false, tooltip: false, annotation: { annotations: numbers.map((limit) => limitLine(limit, measure)) } },
     };
     if (this.chart) Object.assign(this.chart, { data, options }).update("none");

@@ -1,5 +1,6 @@
 // The last runs, each beside what the models gave for the path as it was then.
-import { colour, faded } from "../colours.js";
+import { axis, smallText } from "../axes.js";
+import { colour } from "../colours.js";
 import { byId, element, refill } from "../dom.js";
 import { percent, rate } from "../numbers.js";
 import { timeTicks } from "../ticks.js";
@@ -22,8 +23,6 @@ function plot(runs) {
   const [start, end] = [runs[0], runs.at(-1)].map((run) => Date.parse(run.time));
   const margin = Math.max(5000, (end - start) / 50);
   const ticks = timeTicks(start - margin, end + margin, box.clientWidth / 110, zone());
-  const text = { color: colour("--muted"), font: { size: 11 } };
-  const axis = { type: "linear", border: { display: false }, grid: { color: faded(colour("--line"), 0.7) } };
   const line = (label, field, variable, style) => ({ label, data: points(field), borderColor: colour(variable), backgroundColor: colour(variable), ...style });
   const data = { datasets: [line("Measured", "measured_bps", "--forward", { showLine: false, pointRadius: 3.5 }), line("Predicted", "predicted_bps", "--text", { borderWidth: 1, pointStyle: "line", pointRadius: 6, stepped: "middle" })] };
   const options = {
@@ -31,10 +30,10 @@ function plot(runs) {
     events: [],
     maintainAspectRatio: false,
     scales: {
-      x: { ...axis, min: start - margin, max: end + margin, afterBuildTicks: (scale) => (scale.ticks = ticks.map(({ value }) => ({ value }))), ticks: { ...text, maxRotation: 0, callback: (_, at) => ticks[at].label } },
-      y: { ...axis, min: 0, grace: "5%", ticks: { ...text, maxTicksLimit: 5, callback: rate } },
+      x: axis({ min: start - margin, max: end + margin, marks: ticks }),
+      y: axis({ show: rate, min: 0, grace: "5%", ticks: { maxTicksLimit: 5 } }),
     },
-    plugins: { tooltip: false, legend: { align: "end", labels: { ...text, usePointStyle: true, boxHeight: 6 } } },
+    plugins: { tooltip: false, legend: { align: "end", labels: { ...smallText(), usePointStyle: true, boxHeight: 6 } } },
   };
   if (chart) Object.assign(chart, { data, options }).update("none");
   else chart = new Chart(box.querySelector("canvas"), { type: "line", data, options });

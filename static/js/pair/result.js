@@ -1,4 +1,5 @@
 // One run in full: its figures, per-second detail, delay histogram, command and raw output.
+import { axis } from "../axes.js";
 import { colour } from "../colours.js";
 import { element, mark } from "../dom.js";
 import { ms, percent, rate, short, whole } from "../numbers.js";
@@ -32,10 +33,9 @@ export function headline(result) {
 
 function bars(title, labels, values, show) {
   const canvas = element("canvas", { role: "img", "aria-label": title });
-  const axis = (ticks) => ({ border: { display: false }, grid: { color: colour("--line") }, ticks: { color: colour("--muted"), maxRotation: 0, maxTicksLimit: 6, ...ticks } });
   const options = {
     animation: false, maintainAspectRatio: false,
-    scales: { x: { ...axis({}), grid: { display: false } }, y: axis({ callback: (value) => show(value), precision: 0 }) },
+    scales: { x: axis({ type: "category", grid: { display: false } }), y: axis({ show, ticks: { precision: 0 } }) },
     plugins: { legend: false, tooltip: { callbacks: { label: ({ raw }) => show(raw) } } },
   };
   const figure = element("section", {}, element("h3", {}, title), element("div", { class: "chart" }, canvas));

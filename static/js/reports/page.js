@@ -23,7 +23,7 @@ if (canvas) {
   // Paper is white whatever the theme, and a canvas keeps the colours and the size that it was drawn with.
   const forPaper = (printing) => () => {
     document.documentElement.classList.toggle("paper", printing);
-    draw();
+    document.dispatchEvent(new Event("themechange"));
   };
   addEventListener("beforeprint", forPaper(true));
   addEventListener("afterprint", forPaper(false));

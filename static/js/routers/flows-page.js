@@ -1,11 +1,12 @@
 // One router's flows: who, what and where over a range, and how large they are.
+import { axis } from "../axes.js";
 import { withQuery } from "../boards/view.js";
 import { colour, faded } from "../colours.js";
 import { byId, element, fact, firstData, mark, query, refill } from "../dom.js";
 import { rate, short, volume, whole } from "../numbers.js";
 import { poll } from "../poll.js";
 import { lasting, moment, plural } from "../time.js";
-import { axis, choices, drawRanges, here, isLive, line, overTime, plot, rangeQuery, series } from "./graph.js";
+import { choices, drawRanges, here, isLive, line, overTime, plot, rangeQuery, series } from "./graph.js";
 import { topTable } from "./tables.js";
 
 const REFRESH_MS = 20000;
@@ -60,7 +61,7 @@ function drawSizes({ sizes, flows, power_law: law }) {
     : `${law.fits ? "From" : "A power law fits poorly. At best, from"} ${volume(law.from_bytes)} up (${plural(law.flows, "flow")}), the density falls as size to the power −${law.exponent.toFixed(2)} ± ${law.error.toFixed(2)}. The largest gap between the two is ${short(100 * law.gap)}% of those flows.`;
   const measured = sizes.map(({ from_bytes: x }, at) => ({ x, y: sizes.slice(at).reduce((sum, bin) => sum + bin.flows, 0) }));
   const fitted = law ? measured.map(({ x }) => ({ x, y: x < law.from_bytes ? null : law.flows * (x / law.from_bytes) ** (1 - law.exponent) })) : [];
-  const tens = (show, text) => axis((value) => show(value), { type: "logarithmic", title: { display: true, text, color: colour("--muted") }, afterBuildTicks: (scale) => (scale.ticks = scale.ticks.filter(({ value }) => Math.abs(Math.log10(value) - Math.round(Math.log10(value))) < 1e-9)) }, { maxTicksLimit: 12 });
+  const tens = (show, title) => axis({ show, title, type: "logarithmic", afterBuildTicks: (scale) => (scale.ticks = scale.ticks.filter(({ value }) => Math.abs(Math.log10(value) - Math.round(Math.log10(value))) < 1e-9)), ticks: { maxTicksLimit: 12 } });
   const datasets = [line("Measured", measured, colour("--forward"), { showLine: false, pointRadius: 3.5 }), ...(law ? [line("Power law", fitted, colour("--back"), { borderDash: [6, 3] })] : [])];
   plot(byId("sizes"), datasets, { x: tens(volume, "Size"), y: { ...tens(whole, "Flows at least as large"), min: 0.8 } }, { title: ([{ parsed }]) => `${volume(parsed.x)} or more`, label: ({ dataset, parsed }) => `${dataset.label}: ${whole(parsed.y)}` });
 }

@@ -1,6 +1,7 @@
 // Graphs over time, and the choice of their range. Chart is a global, from static/vendor.
+import { axis } from "../axes.js";
 import { withQuery } from "../boards/view.js";
-import { colour, faded } from "../colours.js";
+import { colour } from "../colours.js";
 import { element, query, refill } from "../dom.js";
 import { timeTicks } from "../ticks.js";
 import { moment } from "../time.js";
@@ -29,10 +30,6 @@ export function series(points, stepS, value) {
 const isLone = ({ dataset: { data }, dataIndex: at }) => (data[at - 1]?.y ?? null) === null && (data[at + 1]?.y ?? null) === null;
 export const line = (label, data, solid, more = {}) => ({ label, data, borderColor: solid, backgroundColor: solid, borderWidth: 1.6, pointStyle: "circle", pointRadius: (point) => (isLone(point) ? 2.5 : 0), ...more });
 
-export function axis(show, more = {}, ticks = {}) {
-  return { type: "linear", border: { display: false }, grid: { color: faded(colour("--line"), 0.7) }, ticks: { color: colour("--muted"), maxRotation: 0, maxTicksLimit: 6, callback: show, ...ticks }, ...more };
-}
-
 export function plot(canvas, datasets, scales, callbacks) {
   const keys = (chart) => Chart.defaults.plugins.legend.labels.generateLabels(chart).map((key, at) => ({ ...key, pointStyle: datasets[at]?.fill ? "rect" : datasets[at]?.showLine === false ? "circle" : "line", lineDash: datasets[at]?.borderDash, lineWidth: 2 }));
   const legend = { position: "bottom", labels: { generateLabels: keys, color: colour("--text"), usePointStyle: true, pointStyleWidth: 22, boxHeight: 8 } };
@@ -45,7 +42,7 @@ export function plot(canvas, datasets, scales, callbacks) {
 
 export function overTime(canvas, { start, end }, datasets, show, y = {}) {
   const [min, max] = [start, end].map(Date.parse);
-  const ticks = timeTicks(min, max, Math.max(3, canvas.parentNode.clientWidth / 110), "UTC");
-  const x = axis((value) => ticks.find((one) => one.value === value)?.label, { min, max, afterBuildTicks: (scale) => (scale.ticks = ticks.map(({ value }) => ({ value }))) }, { maxTicksLimit: 30 });
-  plot(canvas, datasets, { x, y: axis((value) => show(value), { beginAtZero: true, afterFit: (scale) => (scale.width = 84), ...y }, { precision: 0 }) }, { title: ([{ parsed }]) => moment(parsed.x), label: ({ dataset, parsed }) => `${dataset.label}: ${show(parsed.y)}` });
+  const marks = timeTicks(min, max, Math.max(3, canvas.parentNode.clientWidth / 110), "UTC");
+  const scales = { x: axis({ min, max, marks }), y: axis({ show, beginAtZero: true, afterFit: (scale) => (scale.width = 84), ticks: { precision: 0 }, ...y }) };
+  plot(canvas, datasets, scales, { title: ([{ parsed }]) => moment(parsed.x), label: ({ dataset, parsed }) => `${dataset.label}: ${show(parsed.y)}` });
 }
