@@ -1,12 +1,20 @@
 // The theme's colours, as a canvas can use them.
-import { resolvedColour } from "./dom.js";
+import { element } from "./dom.js";
 
 let known = new Map();
 document.addEventListener("themechange", () => (known = new Map()));
 
+function resolved(variable, className) {
+  const probe = document.body.appendChild(element("span", { class: className }));
+  probe.style.color = `var(${variable})`;
+  const found = getComputedStyle(probe).color;
+  probe.remove();
+  return found;
+}
+
 export function colour(variable, className = "") {
   const key = `${variable} ${className}`;
-  if (!known.has(key)) known.set(key, resolvedColour(variable, className));
+  if (!known.has(key)) known.set(key, resolved(variable, className));
   return known.get(key);
 }
 

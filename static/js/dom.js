@@ -32,15 +32,6 @@ export function pairUrl(source, dest, grid) {
   return `/pairs/${encodeURIComponent(source)}/${encodeURIComponent(dest)}?grid=${encodeURIComponent(grid)}`;
 }
 
-// A CSS colour as a canvas can use it.
-export function resolvedColour(variable, className = "") {
-  const probe = document.body.appendChild(element("span", { class: className }));
-  probe.style.color = `var(${variable})`;
-  const colour = getComputedStyle(probe).color;
-  probe.remove();
-  return colour;
-}
-
 export const firstData = () => JSON.parse(document.getElementById("first").textContent);
 export const byId = (id) => document.getElementById(id);
 export const query = () => new URLSearchParams(location.search);

@@ -1,5 +1,6 @@
 // A whole grid in little, where only the pattern matters. It opens the grid's page.
-import { STATES, element, resolvedColour } from "../dom.js";
+import { colour } from "../colours.js";
+import { STATES, element } from "../dom.js";
 import { eachPath, searchFor } from "./arrange.js";
 import { NAMES, UNTESTED } from "./data.js";
 import { gridUrl } from "./view.js";
@@ -19,7 +20,7 @@ export class Thumbnail {
     this.node.href = gridUrl(data.grid.name, view);
     const look = JSON.stringify([data.grid.states, data.width, view.q, width, height]);
     if (palette && palette === this.palette && look === this.look) return;
-    palette ??= NAMES.map((name) => ["--fill", "--ink"].map((part) => resolvedColour(part, `cell ${name}`)));
+    palette ??= NAMES.map((name) => ["--fill", "--ink"].map((part) => colour(part, `cell ${name}`)));
     Object.assign(this, { look, palette });
 
     // Where paths share a spot, the worst shows.

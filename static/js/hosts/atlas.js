@@ -35,12 +35,10 @@ export class Atlas {
     buttons.querySelector("[value=world]").addEventListener("click", () => this.frame(WORLD));
     this.box.addEventListener("click", (event) => event.defaultPrevented || this.choose([event.offsetX, event.offsetY]));
     new ResizeObserver(() => (this.isMoved ? this.changed() : this.fit())).observe(this.box);
-    const recolour = () => {
+    document.addEventListener("themechange", () => {
       this.colours = palette();
       this.changed();
-    };
-    new MutationObserver(recolour).observe(document.documentElement, { attributeFilter: ["class"] });
-    matchMedia("(prefers-color-scheme: dark)").addEventListener("change", recolour);
+    });
   }
 
   showMesh({ hosts, states }, grid) {

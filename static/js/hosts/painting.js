@@ -1,5 +1,6 @@
 // Painting the map. Each state has its own dash and mark as well as its colour.
-import { STATES, resolvedColour } from "../dom.js";
+import { colour } from "../colours.js";
+import { STATES } from "../dom.js";
 import { across } from "./earth.js";
 
 const MARKS_OF_A_STATE = 5;
@@ -15,9 +16,9 @@ const STROKES = {
 };
 
 export function palette() {
-  const colours = Object.fromEntries(["page", "card", "line", "text", "muted", "link"].map((name) => [name, resolvedColour(`--${name}`)]));
+  const colours = Object.fromEntries(["page", "card", "line", "text", "muted", "link"].map((name) => [name, colour(`--${name}`)]));
   for (const state of Object.keys(STATES)) {
-    colours[state] = { stroke: resolvedColour("--stroke", `on-map ${state}`), fill: resolvedColour("--fill", state), ink: resolvedColour("--ink", state) };
+    colours[state] = { stroke: colour("--stroke", `on-map ${state}`), fill: colour("--fill", state), ink: colour("--ink", state) };
   }
   return colours;
 }
